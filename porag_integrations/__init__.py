@@ -1,0 +1,35 @@
+"""Answer questions over your own documents with a local Hugging Face model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .answer import Answer, Candidate, Event, Retrieval, Source, Usage
+from .errors import BusyError, PoragError
+from .passage import Passage
+
+if TYPE_CHECKING:
+    from .index import Index
+    from .porag import Porag
+
+__all__ = [
+    "Answer",
+    "BusyError",
+    "Candidate",
+    "Event",
+    "Index",
+    "Passage",
+    "Porag",
+    "PoragError",
+    "Retrieval",
+    "Source",
+    "Usage",
+]
+
+# Loaded on first use: `porag --help` must not import torch, nor the engine Chroma.
+_LAZY = {"Index": ".index", "Porag": ".porag"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

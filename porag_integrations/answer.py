@@ -1,0 +1,83 @@
+"""What a call returns: the answer, its evidence, its cost, and the events of a stream."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from .passage import Passage
+
+
+@dataclass(frozen=True)
+class Source(Passage):
+    """A passage that the model read. `number` counts from 1 and stays the same on every hop."""
+
+    hop: int = 0
+    cited: bool = False
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """One search. Hop 0 is the search before writing; later ones carry what triggered them."""
+
+    query: str
+    hop: int
+    reason: str
+    word: str | None = None
+    score: float | None = None
+    threshold: float | None = None
+    load: float = 0.0
+    draft: str = ""
+    passage_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One of the answers that a scaler weighed."""
+
+    text: str
+    score: float
+
+
+@dataclass
+class Usage:
+    """The cost of one answer, over all its hops and branches."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    generated_tokens: int = 0
+    prefilled_tokens: int = 0
+    forward_passes: int = 0
+    peak_kv_bytes: int = 0
+    final_kv_bytes: int = 0
+    evicted_tokens: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class Answer:
+    """`finish_reason` is "stop", "length", "token_budget", "time_limit" or "no_evidence"."""
+
+    text: str
+    finish_reason: str
+    sources: list[Source] = field(default_factory=list)
+    retrievals: list[Retrieval] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    warnings: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for `json.dumps`."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Event:
+    """One item of a stream. "text" and "progress" carry `text`; "done" is always last."""
+
+    type: Literal["text", "retrieval", "progress", "done"]
+    text: str = ""
+    retrieval: Retrieval | None = None
+    answer: Answer | None = None
