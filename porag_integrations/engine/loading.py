@@ -1,0 +1,194 @@
+"""From a name, a folder or a loaded model to a `Backbone`, on the best device and precision at hand."""
+
+import importlib.util
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+
+from ..errors import MissingExtraError, PoragError, unknown
+from . import cpu_packing
+from .backbone import Backbone
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+QUANTIZATIONS = ("nf4", "int8")
+ATTENTIONS = ("auto", "sdpa", "flash_attention_2")
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    backbone: Backbone
+    tokenizer: Any
+    name: str
+    precision: str
+
+
+def load_model(
+    model: Any,
+    *,
+    tokenizer: Any = None,
+    adapter: str | os.PathLike[str] | None = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    quantization: str | None = None,
+    attention: str = "auto",
+) -> LoadedModel:
+    if attention not in ATTENTIONS:
+        raise unknown("attention", attention, ATTENTIONS)
+    if quantization is not None and quantization not in QUANTIZATIONS:
+        raise unknown("quantization", quantization, QUANTIZATIONS)
+    if attention == "flash_attention_2":
+        _import_flash(required=True)  # Fail before minutes of loading.
+
+    borrowed = isinstance(model, torch.nn.Module)
+    if borrowed:
+        settings = {"adapter": adapter, "device": device, "dtype": dtype, "quantization": quantization}
+        if given := [name for name, value in settings.items() if value is not None]:
+            raise PoragError(
+                f"A loaded model is used as it is, so {', '.join(given)} cannot apply. "
+                "Pass the model's name or folder instead."
+            )
+        if not hasattr(model, "config") or not hasattr(model, "get_input_embeddings"):
+            raise PoragError(f"{type(model).__name__} is not a transformers causal language model.")
+        name = getattr(model.config, "name_or_path", "")
+        if tokenizer is None and not name:
+            raise PoragError("This model was not loaded from a name or folder: pass tokenizer= as well.")
+        tokenizer = _load_tokenizer(name if tokenizer is None else tokenizer)
+        precision = str(model.dtype).removeprefix("torch.")
+    elif isinstance(model, str | os.PathLike):
+        name = os.path.expanduser(os.fspath(model))
+        target, chosen_dtype = pick_device(device), _parse_dtype(dtype)
+        tokenizer = _load_tokenizer(name if tokenizer is None else tokenizer)
+        model, precision = _load_weights(name, adapter, target, chosen_dtype, quantization)
+    else:
+        raise PoragError(f"model must be a name, a folder or a loaded model, not {type(model).__name__}.")
+
+    backbone = Backbone(model, borrowed=borrowed)
+    backbone.flash = pick_flash(attention, backbone.device, backbone.geometry.dtype)
+    return LoadedModel(backbone, tokenizer, name or type(model).__name__, precision)
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device in (None, "auto"):
+        return torch.device(next(kind for kind, present in available.items() if present))
+    try:
+        chosen = torch.device(device)  # type: ignore[arg-type]
+    except (RuntimeError, TypeError):
+        raise unknown("device", device, ["auto", *available]) from None
+    if not available.get(chosen.type) or (
+        chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count()
+    ):
+        raise PoragError(f"Device {str(device)!r} is not available on this machine.")
+    return chosen
+
+
+def pick_flash(
+    attention: str, device: torch.device, dtype: torch.dtype
+) -> Callable[..., torch.Tensor] | None:
+    """FlashAttention-2's kernel, or None for SDPA."""
+    if attention == "sdpa":
+        return None
+    required = attention != "auto"
+    if device.type == "cuda" and dtype != torch.float32 and torch.cuda.get_device_capability(device)[0] >= 8:
+        return _import_flash(required)
+    if required:
+        raise PoragError("FlashAttention-2 needs half precision on an Ampere or newer CUDA device.")
+    return None
+
+
+def _import_flash(required: bool) -> Callable[..., torch.Tensor] | None:
+    if importlib.util.find_spec("flash_attn") is None:
+        if required:
+            raise MissingExtraError("FlashAttention-2", "flash")
+        return None
+    try:
+        from flash_attn import flash_attn_func
+    except Exception as error:  # A build for another torch can raise nearly anything.
+        if required:
+            raise PoragError(f"flash-attn is installed but does not import: {error}") from error
+        warnings.warn(f"flash-attn does not import ({error}); using SDPA.", stacklevel=2)
+        return None
+    return flash_attn_func
+
+
+def _parse_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
+    if dtype in (None, "auto"):
+        return None
+    if (name := str(dtype).removeprefix("torch.")) not in DTYPES:
+        raise unknown("dtype", dtype, ["auto", *DTYPES])
+    return DTYPES[name]
+
+
+def _load_tokenizer(source: Any) -> Any:
+    if not isinstance(source, str | os.PathLike):
+        return source
+    try:
+        return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise _load_failure("model", source, error) from error
+
+
+def _load_weights(
+    name: str,
+    adapter: str | os.PathLike[str] | None,
+    device: torch.device,
+    dtype: torch.dtype | None,
+    quantization: str | None,
+) -> tuple[Any, str]:
+    packs = device.type == "cpu" and dtype is None and quantization is None and cpu_packing.is_available()
+    if dtype is None:
+        half = device.type == "mps" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
+        dtype = torch.bfloat16 if half else torch.float16 if device.type == "cuda" else torch.float32
+    options: dict[str, Any] = {"dtype": "auto" if packs else dtype, "trust_remote_code": False}
+    if quantization is not None:
+        options |= {
+            "quantization_config": _quantization_config(quantization, dtype),
+            "device_map": {"": device},
+        }
+    try:
+        model = AutoModelForCausalLM.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise _load_failure("model", name, error) from error
+    if quantization is None:
+        model.to(device)
+    if adapter is not None:
+        model = _attach_adapter(model, adapter)
+    precision = quantization or str(dtype).removeprefix("torch.")
+    if packs and cpu_packing.pack_in_place(model):
+        precision = "float32 (weights stored in float16)"
+    return model.eval(), precision
+
+
+def _quantization_config(quantization: str, dtype: torch.dtype) -> Any:
+    if importlib.util.find_spec("bitsandbytes") is None:
+        raise MissingExtraError("Quantization", "gpu")
+    if quantization == "int8":
+        return BitsAndBytesConfig(load_in_8bit=True)
+    return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+
+
+def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:
+    """Left unmerged: merged weights would not fit float16 exactly."""
+    from peft import PeftModel
+
+    try:
+        wrapped = PeftModel.from_pretrained(model, os.path.expanduser(os.fspath(adapter)))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise _load_failure("adapter", adapter, error) from error
+    if wrapped.active_peft_config.is_prompt_learning:
+        raise PoragError(
+            f"Adapter {os.fspath(adapter)!r} is a learned prompt; only weight adapters are supported."
+        )
+    return wrapped.get_base_model()
+
+
+def _load_failure(kind: str, source: str | os.PathLike[str], error: Exception) -> PoragError:
+    detail = str(error).strip().partition("\n")[0]
+    return PoragError(
+        f"Cannot load {kind} {os.fspath(source)!r}; give a Hugging Face name or a folder that holds one. {detail}"
+    )

@@ -1,0 +1,162 @@
+"""Decides who joins the batch, which prefix they start from, and what each runs in the next step."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from .backbone import Backbone
+from .cache import KVCache, common_prefix_length
+from .drafts import MAX_DRAFT_TOKENS, Draft, StepCosts
+from .prefix_cache import PrefixCache, shared_length
+from .sequence import Sequence
+from .work import Work
+
+_WORTH_WAITING_TOKENS = 16  # A shorter shared prefix is prefilled twice rather than waited for.
+_PLANNED_OUTPUT_TOKENS = 512  # Room for a longer answer is allocated when it gets there.
+
+
+def isolated(sequence: Sequence, action: Callable[[], object]) -> None:
+    """Whatever goes wrong in `action` ends this sequence alone."""
+    try:
+        action()
+    except BaseException as error:
+        sequence.fail(error)
+        if not isinstance(error, Exception):
+            raise
+
+
+class Scheduler:
+    def __init__(self, backbone: Backbone, max_batch_size: int, prefix_cache_bytes: int) -> None:
+        on_cpu = backbone.device.type == "cpu"
+        self.backbone = backbone
+        self.max_batch_size = max_batch_size
+        self.chunk_tokens = 256 if on_cpu else 1024
+        self.prefixes = PrefixCache(prefix_cache_bytes)
+        self.costs = StepCosts(cost_per_row=0.07 if on_cpu else 0.01)
+
+    def uses_long_rope(self, sequence: Sequence) -> bool:
+        switch = self.backbone.rope_switch
+        return switch is not None and len(sequence.tokens) > switch
+
+    def admit(self, sequences: list[Sequence]) -> None:
+        """Give a cache to those that wait, oldest first, as far as the batch has room."""
+        room = self.max_batch_size - sum(s.admitted and not s.yields for s in sequences)
+        for sequence in sequences:
+            if room > 0 and not sequence.admitted and not sequence.yields:
+                isolated(sequence, partial(self._seat, sequence, sequences))
+                room -= sequence.admitted
+
+    def plan(self, sequences: Iterable[Sequence]) -> list[Work]:
+        batch: list[Work] = []
+        for sequence in sequences:
+            if sequence.admitted and not sequence.yields:
+                room = self.chunk_tokens - sum(len(work.known) for work in batch if len(work.known) > 1)
+                isolated(sequence, partial(self._add_work, batch, sequence, room))
+        if decoding := [work for work in batch if work.samples and len(work.known) == 1]:
+            num_other_rows = sum(len(work.tokens) for work in batch if work not in decoding)
+            self.costs.trim([work.guesses for work in decoding], num_other_rows)
+            for work in decoding:
+                work.num_tapped = min(work.num_tapped, len(work.tokens))
+        return batch
+
+    def _seat(self, sequence: Sequence, others: list[Sequence]) -> None:
+        tag = (sequence.weights_stamp, self.uses_long_rope(sequence))
+        reusable = sequence.tokens[:-1]  # The last token is run for its logits.
+        if (inherited := sequence.cache) is not None:
+            if inherited.tag == tag and inherited.pooling == sequence.pooling:
+                inherited.truncate(common_prefix_length(inherited.tokens, reusable))
+                sequence.admitted = True
+                return
+            inherited.meter.allocate(-inherited.num_bytes)
+            sequence.cache = None
+
+        cache = KVCache(self.backbone.geometry, sequence.meter, tag, sequence.pooling)
+        peers = [(s, s.cache) for s in others if s.admitted and s.cache is not None and s.error is None]
+        source, length, coming = self._best_source(sequence, cache, peers)
+        if coming >= length + _WORTH_WAITING_TOKENS:
+            return
+        sequence.cache = cache
+        if source is not None and length:
+            cache.resize(
+                max(
+                    self._capacity(
+                        sequence, length, source.num_slots if source.positions is not None else length
+                    ),
+                    1,
+                )
+            )
+            cache.copy_prefix(source, length)
+            self.prefixes.touch(source)
+        sequence.admitted = True
+
+    def _best_source(
+        self, sequence: Sequence, cache: KVCache, peers: list[tuple[Sequence, KVCache]]
+    ) -> tuple[KVCache | None, int, int]:
+        """The cache to fork from, how many tokens it gives, and how many a peer will soon be able to give."""
+        reusable, coming = sequence.tokens[:-1], 0
+        if (eviction := sequence.eviction) is not None:
+            for peer, theirs in peers:
+                alike = (peer.eviction, theirs.tag, theirs.pooling) == (eviction, cache.tag, cache.pooling)
+                if alike and peer.tokens == sequence.tokens:  # A twin evicts exactly as we would.
+                    if theirs.tokens == reusable:
+                        return theirs, len(reusable), 0
+                    coming = 0 if peer.yields else len(reusable)
+            # The first eviction needs the queries before it, and those are not stored with a prefix.
+            reusable = reusable[: max(eviction.next_stop(0) - eviction.window, 0)]
+        for peer, theirs in peers:
+            if not peer.yields and peer.eviction is None and theirs.tag == cache.tag:
+                usable = cache.pooling in (None, theirs.pooling)
+                coming = max(coming, usable * common_prefix_length(peer.tokens[: peer.num_given], reusable))
+        sources = [*self.prefixes.entries, *(theirs for _, theirs in peers)]
+        lengths = [shared_length(source, cache, reusable) for source in sources]
+        length = max(lengths, default=0)
+        return sources[lengths.index(length)] if length else None, length, coming
+
+    def _capacity(self, sequence: Sequence, num_tokens: int, num_slots: int) -> int:
+        """The slots needed from here to the next eviction or, failing one, to the likely end."""
+        remaining = min(sequence.max_new_tokens - sequence.num_output, _PLANNED_OUTPUT_TOKENS)
+        end = len(sequence.tokens) + max(remaining, 0)
+        spare = MAX_DRAFT_TOKENS if sequence.drafting else 0
+        if sequence.eviction is not None and (stop := sequence.eviction.next_stop(num_tokens)) < end:
+            end, spare = stop, max(spare, len(sequence.eviction.probes(stop)))
+        return num_slots + end - num_tokens + spare
+
+    def _add_work(self, batch: list[Work], sequence: Sequence, room: int) -> None:
+        assert sequence.cache is not None
+        cache, eviction = sequence.cache, sequence.eviction
+        if cache.tag != (tag := (sequence.weights_stamp, self.uses_long_rope(sequence))):
+            cache.truncate(0)  # It has just outgrown LongRoPE's short range.
+            cache.tag = tag
+        start, end = len(cache.tokens), len(sequence.tokens)
+        stop = eviction.next_stop(start) if eviction else None
+        if end - start > 1:
+            if room <= 0:
+                return
+            end = min(end, start + room, stop or end)
+        samples = end == len(sequence.tokens) and sequence.finish_reason is None
+
+        guesses = Draft()
+        if samples and end - start == 1 and sequence.drafting is not None:
+            guesses = sequence.drafting.propose(sequence.tokens, self._max_depth(sequence, stop))
+        elif eviction and end == stop and not samples and (probes := eviction.probes(end)):
+            guesses = Draft(probes, list(range(-1, len(probes) - 1)))
+
+        num_known = end - start
+        wanted = min(num_known, eviction.window) if eviction else int(sequence.observes)
+        num_tapped = wanted + len(guesses.tokens) if wanted else 0
+        if (needed := cache.num_slots + num_known + len(guesses.tokens)) > cache.capacity:
+            cache.resize(max(needed, self._capacity(sequence, start, cache.num_slots)))
+        batch.append(Work(sequence, cache, sequence.tokens[start:end], guesses, samples, num_tapped, stop))
+
+    def _max_depth(self, sequence: Sequence, stop: int | None) -> int:
+        """A draft may not pass the token limit, an eviction, or a change of rotation."""
+        limits = [len(sequence.prompt) + sequence.max_new_tokens - 1, self.backbone.context_length, stop]
+        if not self.uses_long_rope(sequence):
+            limits.append(self.backbone.rope_switch)
+        return max(min(limit for limit in limits if limit is not None) - len(sequence.tokens), 0)
+
+    def fit(self, sequence: Sequence, cache: KVCache) -> None:
+        """After an eviction, hand back memory that the rest of the sequence will not need."""
+        if len(cache.tokens) >= sequence.num_given - 1:
+            capacity = self._capacity(sequence, len(cache.tokens), cache.num_slots)
+            if capacity < 0.9 * cache.capacity:
+                cache.resize(capacity)

@@ -1,0 +1,111 @@
+"""All the mutable state of one generation."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor
+
+from .cache import KVCache
+from .drafts import Drafting
+from .meter import Meter
+from .sampling import Confidence, Sampling
+from .text import Transcript
+
+
+class Eviction(Protocol):
+    """When and how one sequence's cache is cut. Equal plans on equal tokens must give equal caches."""
+
+    @property
+    def window(self) -> int:
+        """How many of the latest queries `evict` reads."""
+
+    def next_stop(self, num_tokens: int) -> int:
+        """The first length above `num_tokens` at which to evict. No step runs past it."""
+
+    def probes(self, num_tokens: int) -> list[int]:
+        """Tokens to run, and not keep, at the stop `num_tokens`: `evict` gets their queries."""
+
+    def evict(self, cache: KVCache, probe_queries: Tensor | None) -> None: ...
+
+
+@dataclass(eq=False)
+class Sequence:
+    prompt: list[int]
+    sampling: Sampling
+    max_new_tokens: int  # Counts `lead` too.
+    end_tokens: Collection[int] = ()
+    transcript: Transcript | None = None
+    lead: list[int] = field(default_factory=list)  # The start of the answer, already decided.
+    meter: Meter = field(default_factory=Meter)
+    drafting: Drafting | None = None
+    eviction: Eviction | None = None
+    deadline: float = math.inf  # By `time.monotonic`.
+    observes: bool = False  # Record each token's confidence and query.
+    pooling: float | None = None  # See `KVCache.pooling`.
+    steer: "Callable[[Sequence, Tensor], Sampling] | None" = None  # Sampling for the next token, from logits.
+    cache: KVCache | None = None  # Given to carry on from an earlier sequence's.
+
+    until: "Callable[[Sequence], bool] | None" = field(default=None, init=False)  # Pauses when true.
+    confidences: list[Confidence] = field(default_factory=list, init=False)  # Of the tokens after `lead`.
+    finish_reason: str | None = field(default=None, init=False)
+    error: BaseException | None = field(default=None, init=False)
+    running: bool = field(default=False, init=False)  # While true, only the engine may change it.
+    admitted: bool = field(default=False, init=False)
+    yields: bool = field(default=False, init=False)  # Leaves the batch when this step ends.
+    weights_stamp: Hashable = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self.tokens = self.prompt + self.lead
+        self.num_given = len(self.tokens)
+        if self.transcript is not None:
+            for token in self.lead:
+                self.transcript.push(token)
+
+    @property
+    def output(self) -> list[int]:
+        return self.tokens[len(self.prompt) :]
+
+    @property
+    def num_output(self) -> int:
+        return len(self.tokens) - len(self.prompt)
+
+    @property
+    def text(self) -> str:
+        return self.transcript.text if self.transcript else ""
+
+    def extend(self, logits: Tensor) -> int:
+        """Choose the next token from its logits [V], and notice an end or a pause."""
+        sampling = self.steer(self, logits) if self.steer else self.sampling
+        token = sampling.choose(logits, self.tokens, self.num_output)
+        if self.observes:
+            self.confidences.append(Confidence.of(logits, token))
+        self.tokens.append(token)
+        self.meter.generated_tokens += 1
+        if self.transcript is not None:
+            self.transcript.push(token)
+        if token in self.end_tokens or (self.transcript is not None and self.transcript.stopped):
+            self.finish("stop")
+        elif self.num_output >= self.max_new_tokens:
+            self.finish("length")
+        elif self.until is not None and self.until(self):
+            self.yields = True
+        return token
+
+    def finish(self, reason: str) -> None:
+        if self.transcript is not None:
+            self.transcript.flush()
+        self.finish_reason = self.finish_reason or reason
+        self.yields = True
+
+    def fail(self, error: BaseException) -> None:
+        self.error = error
+        self.yields = True
+
+    def check_limits(self) -> None:
+        if self.finish_reason is None and self.num_output >= self.max_new_tokens:
+            self.finish("length")
+        elif time.monotonic() >= self.deadline:
+            self.finish("time_limit")

@@ -1,0 +1,48 @@
+"""Attention rows of recent tokens, recomputed on demand from their kept queries."""
+
+import torch
+from torch import Tensor
+
+from .cache import HOLE, KVCache
+
+
+def recent_queries(cache: KVCache, start: int, end: int) -> Tensor:
+    """The queries of positions `start` to `end`, [L,H,Q,D]."""
+    first_kept = len(cache.tokens) - len(cache.queries)
+    assert first_kept <= start < end <= len(cache.tokens), "these queries have left the tap"
+    return torch.stack(list(cache.queries)[start - first_kept : end - first_kept], dim=2)
+
+
+def slot_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) -> Tensor:
+    """How consecutive queries [H,Q,D] attend to the cache's slots: [Hkv,G,Q,slots], in float32."""
+    geometry = cache.geometry
+    num_queries = queries.shape[1]
+    keys = cache.layers[layer][0, 0, :, : cache.num_slots].float()
+    folded = queries.float().reshape(geometry.num_kv_heads, -1, geometry.head_dim) * geometry.scalings[layer]
+    scores = (folded @ keys.mT).unflatten(1, (geometry.group_size, num_queries))
+
+    key_positions = cache.slot_positions()[layer, : 1 if cache.positions is None else None, None, None, :]
+    query_positions = torch.arange(first_position, first_position + num_queries, device=scores.device)[
+        :, None
+    ]
+    hidden = (key_positions > query_positions) | (key_positions == HOLE)
+    if (window := geometry.windows[layer]) is not None:
+        hidden |= key_positions <= query_positions - window
+    # Not -inf: eviction can leave a sliding layer's query nothing to see, which must give zeros and no NaN.
+    rows = scores.masked_fill_(hidden, -1e30).softmax(-1)
+    return rows if cache.positions is None and window is None else rows.masked_fill_(hidden, 0)
+
+
+def position_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) -> Tensor:
+    """The same rows by position, [H,Q,tokens]. An evicted token receives 0."""
+    rows = slot_rows(cache, layer, queries, first_position)
+    if cache.positions is not None:
+        index = cache.slot_positions()[layer, :, None, None, :].clamp(min=0).expand_as(rows)
+        rows = rows.new_zeros(*rows.shape[:3], len(cache.tokens)).scatter_add_(3, index, rows)
+    return rows.flatten(0, 1)
+
+
+def pool_layers(hidden: Tensor, temperature: float) -> Tensor:
+    """Eq. 24-25: the layers' outputs [L,T,d], averaged towards the top, [T,d]."""
+    depths = torch.arange(1, len(hidden) + 1, device=hidden.device)
+    return torch.tensordot((depths / temperature).softmax(0), hidden.float(), dims=1)

@@ -1,0 +1,121 @@
+"""Between text and tokens: chat templates, thread safety, and output that can be streamed."""
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import PoragError
+
+Message = Mapping[str, Any]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Encoded:
+    text: str
+    tokens: list[int]
+    offsets: list[tuple[int, int]]  # Each token's characters in `text`.
+
+
+class Codec:
+    """A tokenizer that threads can share, and in which users' text can never become a control token."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        if not getattr(tokenizer, "is_fast", False):
+            raise PoragError(
+                "The tokenizer must be a fast one (from a tokenizer.json), which reports offsets."
+            )
+        self.tokenizer = tokenizer
+        self._lock = threading.Lock()
+        added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        controls = sorted({text for text in [*added, *tokenizer.all_special_tokens] if len(text) > 1})
+        self._control = re.compile(f"(?=(?:{'|'.join(map(re.escape, controls))}))(.)") if controls else None
+
+    def defuse(self, text: str) -> str:
+        """Break up spellings of control tokens with a zero-width space, and mend lone surrogates."""
+        text = _SURROGATE.sub("\ufffd", text)
+        return self._control.sub("\\1\u200b", text) if self._control else text
+
+    def encode(self, text: str) -> list[int]:
+        return self._encode(self.defuse(text), add_special_tokens=False).tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def encode_chat(self, messages: Sequence[Message]) -> Encoded:
+        """The model's own template with its generation prompt. Without a template, the plain text."""
+        safe = [{**message, "content": self.defuse(message["content"])} for message in messages]
+        if not self.tokenizer.chat_template:
+            return self._encode(_plain_chat(safe), add_special_tokens=True)
+        try:
+            text = self._render(safe)
+        except Exception as error:  # Templates raise what they like.
+            if len(safe) < 2 or safe[0]["role"] != "system":
+                raise PoragError(f"The model's chat template refuses these messages: {error}") from error
+            # Some templates have no system role.
+            merged = {**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}
+            return self.encode_chat([merged, *safe[2:]])
+        return self._encode(text, add_special_tokens=False)
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+
+    def _encode(self, text: str, add_special_tokens: bool) -> Encoded:
+        with self._lock:
+            found = self.tokenizer(
+                text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False
+            )
+        return Encoded(text, found["input_ids"], found["offset_mapping"])
+
+
+def _plain_chat(messages: Sequence[Message]) -> str:
+    if len(messages) == 1:
+        return messages[0]["content"]
+    turns = [f"{message['role'].capitalize()}: {message['content']}" for message in messages]
+    return "\n\n".join([*turns, "Assistant:"])
+
+
+class Transcript:
+    """Text that grows a token at a time, in whole characters, and ends at the first stop string."""
+
+    def __init__(self, codec: Codec, stops: Sequence[str] = ()) -> None:
+        self.text = ""
+        self.ends: list[int] = []  # The length of the text after each token.
+        self.stopped = False
+        self._codec = codec
+        self._stops = stops
+        self._window: list[int] = []  # Decoders treat a first token specially, so old ones lead the new.
+        self._num_written = 0
+
+    def push(self, token: int) -> None:
+        self._window.append(token)
+        self._write(final=False)
+        self.ends.append(len(self.text))
+
+    def flush(self) -> None:
+        """No more tokens will come: write out an unfinished character as the tokenizer would."""
+        if not self.stopped and len(self._window) > self._num_written:
+            self._write(final=True)
+            self.ends[-1] = len(self.text)
+
+    def settled(self, text: str) -> str:
+        """`text` without an ending that may yet become a stop string."""
+        held = (n for stop in self._stops for n in range(1, len(stop)) if text.endswith(stop[:n]))
+        return text[: len(text) - max(held, default=0)]
+
+    def _write(self, final: bool) -> None:
+        old = self._codec.decode(self._window[: self._num_written])
+        new = self._codec.decode(self._window)
+        if len(new) <= len(old) or (new.endswith("\ufffd") and not final):
+            return
+        self._window = self._window[self._num_written :]
+        self._num_written = len(self._window)
+        text = self.text + new[len(old) :]
+        starts = [text.find(stop, max(0, len(self.text) - len(stop))) for stop in self._stops]
+        if found := [start for start in starts if start >= 0]:
+            text, self.stopped = text[: min(found)], True
+        self.text = text  # Assigned once: a stream reads it from another thread.
