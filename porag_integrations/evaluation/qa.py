@@ -1,0 +1,58 @@
+"""A user's own questions, asked of their own index."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import regex
+
+from ..answer import Answer
+from ..passage import Passage
+from .dataset import Dataset, Question
+from .overlap import overlap_scores, precision_recall, without_citations
+from .question_files import read_questions
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_WORD = regex.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
+
+
+def _words(text: str) -> list[str]:
+    """Like SQuAD's words, but for any script, and with 3.5, 35 and -35 kept apart."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = regex.sub(r"(?<=\p{L})['’.](?=\p{L})|(?<=\d),(?=\d{3}\b)", "", text)
+    words = _WORD.findall(text)
+    # An answer may be nothing but an article ("A") or a sign ("%").
+    return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
+
+
+def _is_from(source: Passage, wanted: str) -> bool:
+    path, tail = (f"/{name}".replace("\\", "/").casefold() for name in (source.source, wanted))
+    return wanted in (source.id, source.title) or (source.source is not None and path.endswith(tail))
+
+
+class OwnQuestions(Dataset):
+    name = "qa"
+    headline = "f1"
+    default_options = MappingProxyType({"answer_style": "short"})
+
+    def __init__(self, source: str, encoding: str | None = None) -> None:
+        super().__init__(source)
+        for question in read_questions(Path(source), encoding):
+            self._add(question)
+
+    def has_evidence(self, question: Question, sources: Sequence[Passage]) -> bool:
+        return all(any(_is_from(source, wanted) for source in sources) for wanted in question.gold_ids)
+
+    def predict(self, question: Question, answer: Answer) -> str:
+        return without_citations(answer.text)
+
+    def judge(self, question: Question, prediction: Any) -> dict[str, float]:
+        ours = _words("" if prediction is None else prediction)
+        scores = [
+            overlap_scores(ours == gold, *precision_recall(ours, gold))
+            | {"contains": float(f" {' '.join(gold)} " in f" {' '.join(ours)} ")}
+            for gold in map(_words, question.answers)
+        ]
+        return {name: max(score[name] for score in scores) for name in scores[0]}

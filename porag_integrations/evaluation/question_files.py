@@ -1,0 +1,171 @@
+"""Reading a user's questions from CSV, JSON or JSONL, as people and spreadsheets save them."""
+
+import ast
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import PoragError
+from .dataset import Question
+from .files import parse_json, read_text
+
+# Matched against names in lower case, with only their letters left: "Answer 2" is "answer".
+_ROLES = {
+    "id": re.compile(r"(q|question)?id"),
+    "question": re.compile(r"questions?(text)?|query|prompt|(user)?input|q"),
+    "answer": re.compile(
+        r"(expected|gold|golden|correct|right|reference|accepted|alternative|alt)?answers?(text|aliases)?"
+        r"|expected(output)?|groundtruths?|reference|a"
+    ),
+    "source": re.compile(r"(expected|gold)?sources?"),
+}
+# Names that count only where no column says "question" or "answer": beside those they mean something else.
+_LOOSE_NAMES = {"query", "prompt", "input", "userinput", "q", "reference", "a"}
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 50
+
+_Record = tuple[str, list[tuple[str, Any]]]  # where it stands in the file, and its (name, value) pairs
+
+
+def read_questions(path: Path, encoding: str | None = None) -> list[Question]:
+    """Rows that repeat a question add right answers to it."""
+    text = unicodedata.normalize("NFC", read_text(path, encoding))
+    suffix = path.suffix.lower()
+    looks_like_json = suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
+    is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
+    questions: dict[tuple[str, str], Question] = {}
+    for place, fields in _json_records(text, path) if is_json else _table_records(text, path):
+        question = _question(fields, f"{path}, {place}")
+        key = (question.id, question.text)
+        earlier = questions.get(key) or replace(question, id=question.id or str(len(questions) + 1))
+        questions[key] = replace(
+            earlier,
+            answers=tuple(dict.fromkeys(earlier.answers + question.answers)),
+            gold_ids=tuple(dict.fromkeys(earlier.gold_ids + question.gold_ids)),
+        )
+    return list(questions.values())
+
+
+def _columns(names: Iterable[str]) -> dict[str, list[int]]:
+    """The places of the columns that play each role."""
+    letters = [re.sub(r"[\W\d_]", "", name.lower()) for name in names]
+    columns = {}
+    for role, pattern in _ROLES.items():
+        places = [place for place, name in enumerate(letters) if pattern.fullmatch(name)]
+        columns[role] = [place for place in places if letters[place] not in _LOOSE_NAMES] or places
+    return columns
+
+
+def _is_header(names: Iterable[str]) -> bool:
+    columns = _columns(names)
+    return bool(columns["question"] and columns["answer"])
+
+
+def _question(fields: list[tuple[str, Any]], place: str) -> Question:
+    columns = _columns(name for name, _ in fields)
+    values = {role: [fields[column][1] for column in columns[role]] for role in columns}
+    texts = [value.strip() for value in values["question"] if isinstance(value, str) and value.strip()]
+    if len(texts) != 1:
+        found = ", ".join(repr(name) for name, _ in fields)
+        raise PoragError(f"{place}: expected one question, found {len(texts)}. The fields are {found}.")
+    answers = _alternatives(values["answer"], place)
+    if not answers:
+        raise PoragError(f"{place}: {texts[0][:60]!r} has no answer. Add one, or remove it.")
+    question_id = next((str(value).strip() for value in values["id"] if value is not None), "")
+    return Question(question_id, texts[0], tuple(answers), tuple(_alternatives(values["source"], place)))
+
+
+def _alternatives(value: Any, place: str) -> list[str]:
+    """The strings in a list, in a cell that holds a list, or in a cell that parts them with "|"."""
+    if isinstance(value, list):
+        return [text for item in value for text in _alternatives(item, place)]
+    if isinstance(value, dict):  # SQuAD's layout
+        if "text" not in value:
+            raise PoragError(f"{place}: an answer or a source must be text or a list, not an object.")
+        return _alternatives(value["text"], place)
+    if isinstance(value, bool):
+        return ["yes", "true"] if value else ["no", "false"]
+    text = "" if value is None else str(value).strip()
+    if re.match(r"\[\s*['\"\]]", text):
+        try:
+            return [part for item in ast.literal_eval(text) if (part := str(item).strip())]
+        except (ValueError, SyntaxError, TypeError):
+            pass  # Text that merely starts like a list.
+    return [part.strip() for part in text.split("|") if part.strip()]
+
+
+def _json_records(text: str, path: Path) -> Iterator[_Record]:
+    # Numbers stay as they were typed: 2.50 is not 2.5 to a comparison of words.
+    records = parse_json(text, path, parse_float=str, parse_int=str, parse_constant=lambda _: None)
+    if len(records) == 1:
+        records = _unwrap(records[0])
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise PoragError(f"{path}, record {number}: expected an object with a question and an answer.")
+        if any(value not in (None, "") for value in record.values()):
+            yield f"record {number}", list(record.items())
+
+
+def _unwrap(document: Any) -> list[Any]:
+    """The records of one JSON document: a list, a list under a key, columns, or records by id."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    if _is_header(document):
+        if not all(isinstance(value, list | dict) and len(value) == len(values[0]) for value in values):
+            return [document]
+        columns = [value.values() if isinstance(value, dict) else value for value in values]
+        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1:
+        return lists[0]
+    if all(isinstance(value, dict) for value in values):
+        return [{"id": key, **value} for key, value in document.items()]
+    return [document]
+
+
+def _rows(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(text: str, path: Path) -> tuple[int, str]:
+    """The header's line, counted from 0, and the separator that splits it."""
+    lines = ((number, line) for number, line in enumerate(text.split("\n")) if line.strip())
+    for _, (number, line) in zip(range(_HEADER_SEARCH_ROWS), lines, strict=False):
+        for separator in _SEPARATORS:
+            if len(line) < csv.field_size_limit() and _is_header(next(_rows(line, separator))):
+                return number, separator
+    raise PoragError(
+        f"{path} has no header with a 'question' and an 'answer' column, "
+        "separated by commas, semicolons, tabs or '|'."
+    )
+
+
+def _table_records(text: str, path: Path) -> Iterator[_Record]:
+    skipped, separator = _find_header(text, path)
+    body = text.split("\n", skipped)[-1]
+    # Strict, or one unclosed quote would swallow the rows after it. Padding after a quote is harmless.
+    padding = rf'(?<=[^"\s{separator}]") +(?={re.escape(separator)}|\n|\Z)'
+    reader = _rows(re.sub(padding, "", body), separator, strict=True)
+    line = skipped + 1
+    try:
+        header = [cell.strip() for cell in next(reader)]
+        width = max(place for place, name in enumerate(header, 1) if name)
+        line = skipped + reader.line_num + 1
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells[width:]):
+                raise PoragError(
+                    f"{path}, line {line}: more cells than the header has. "
+                    f"Put quotes around text that contains {separator!r}."
+                )
+            if any(cells) and cells != header:
+                yield f"line {line}", list(zip(header, cells, strict=False))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise PoragError(f"{path}, line {line}: {error}. Check the quotes in that row.") from error

@@ -1,0 +1,105 @@
+"""A run on disk: its settings, one line per finished question, and its report."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..errors import PoragError
+from .measures import Row
+
+FORMAT = 1
+_ROW_FIELDS = {"id", "question", "answers", "prediction", "scores", "error", "usage", "run_seconds"}
+
+
+def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+    elif old != new:
+        yield f"{name} was {old!r} and is now {new!r}"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._settings = self.path / "run.json"
+        self._rows = self.path / "predictions.jsonl"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise PoragError(f"Another evaluation is writing to {self.path}.") from error
+        except OSError as error:
+            raise PoragError(f"Cannot write a run to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def settings(self) -> dict[str, Any]:
+        try:
+            settings = json.loads(self._settings.read_bytes())
+        except (OSError, ValueError) as error:
+            raise PoragError(f"{self.path} is not a run: it has no readable run.json.") from error
+        if not isinstance(settings, dict) or settings.pop("format", None) != FORMAT:
+            raise PoragError(f"{self._settings} is not in format {FORMAT}, the one that this version reads.")
+        return settings
+
+    def begin(self, settings: dict[str, Any]) -> list[Row]:
+        """Start a run, or check that this is the same one, and return the rows that it already has."""
+        if not self._rows.exists() or not self._rows.stat().st_size:
+            self.write("run.json", json.dumps({"format": FORMAT, **settings}, indent=2))
+            return []
+        if changes := list(_differences(self.settings(), json.loads(json.dumps(settings)))):
+            raise PoragError(
+                f"{self.path} holds a run with other settings: {'; '.join(changes)}. Use another folder."
+            )
+        rows = self.rows()
+        with self._rows.open("rb") as file:
+            file.seek(-1, 2)
+            is_torn = file.read() != b"\n"
+        if is_torn:
+            self.replace_rows(rows)
+        return rows
+
+    def rows(self) -> list[Row]:
+        """The finished questions. A last line that a crash cut short is not one of them."""
+        lines = self._rows.read_bytes().split(b"\n") if self._rows.exists() else []
+        rows = {}
+        for number, line in enumerate(lines, 1):
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if isinstance(row, dict) and row.keys() >= _ROW_FIELDS:
+                rows[row["id"]] = row
+            elif line.strip() and number < len(lines):
+                raise PoragError(f"{self._rows}, line {number} is damaged. Delete it to ask again.")
+        return list(rows.values())
+
+    def append(self, row: Row) -> None:
+        with self._rows.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row, default=str) + "\n")
+
+    def replace_rows(self, rows: Iterable[Row]) -> None:
+        self.write(self._rows.name, "".join(json.dumps(row, default=str) + "\n" for row in rows))
+
+    def earlier_report(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / "report.json").read_bytes())
+        except (OSError, ValueError):
+            return {}
+
+    def write(self, name: str, text: str) -> None:
+        """Readers, and a crash, see either the old file or the new one."""
+        draft = self.path / f"{name}.tmp"
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(self.path / name)
