@@ -1,0 +1,267 @@
+"""The index as its users see it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+from ..errors import PoragError, unknown
+from ..passage import Passage
+from .chunking import Chunker
+from .embedding import GuardedEmbedder
+from .filters import compile_filter
+from .frameworks import document_parts
+from .limits import Limits, require_positive
+from .location import Location
+from .metadata import clean
+from .ranking import by_keyword, by_vector, fused
+from .records import FileState, digest_of, file_owner, text_owner
+from .reports import AddReport, CheckReport
+from .reranking import DEFAULT_RERANKER, Reranker
+from .store import Store
+from .sync import Progress, Sync, absolute, below, existing_roots
+from .texts import checked_id, checked_texts, listed
+from .walk import Patterns, Walker, source_of
+from .writer import Writer
+
+PathLike = str | os.PathLike[str]
+_MODES = ("hybrid", "vector", "keyword")
+# Floors, so that a small k gives the first results of a larger one.
+_MIN_RERANKED = 12
+_MIN_FUSED = 50
+
+
+def _checked_query(query: object) -> str:
+    if not isinstance(query, str):
+        raise PoragError(f"A query must be a string, not {type(query).__name__}.")
+    if not query.strip():
+        raise PoragError("The query is empty.")
+    return clean(query)
+
+
+class Index:
+    """Documents, searchable by meaning and by keyword. Safe to share between threads.
+
+    Args:
+        path: A folder or a Chroma server's URL. Without one, the index lives in memory.
+        embedder: A model name, a SentenceTransformer, a LangChain or LlamaIndex embedding, or a function
+            from texts to vectors. By default the one that the index was built with, or all-MiniLM-L6-v2.
+        reranker: A model name, a CrossEncoder, a function from a query and texts to scores from 0 to 1,
+            or None.
+        collection: Which of the collections at `path`. By default "porag", or a folder's only one.
+        create: If false, a missing index is refused. If true, the first write creates it.
+        query_prefix, document_prefix: Put before what is embedded, for models such as E5.
+        chunk_tokens: The most tokens in a passage with its title. The embedder's own limit also holds.
+        limits: How large a file may be.
+        wait_seconds: How long a write waits for another writer to the same folder.
+        device: Where models that are given by name run. By default the best there is.
+        headers: Sent to a Chroma server with every request.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        embedder: Any = None,
+        reranker: Any = DEFAULT_RERANKER,
+        collection: str | None = None,
+        create: bool = True,
+        query_prefix: str | None = None,
+        document_prefix: str | None = None,
+        chunk_tokens: int = 200,
+        limits: Limits | None = None,
+        wait_seconds: float = 30,
+        device: str | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        require_positive("chunk_tokens", chunk_tokens)
+        if not isinstance(wait_seconds, int | float) or not wait_seconds >= 0:
+            raise PoragError(f"wait_seconds must be a number of at least 0, not {wait_seconds!r}.")
+        if not isinstance(limits, Limits | None):
+            raise PoragError(f"limits must be a Limits, not {type(limits).__name__}.")
+        if not isinstance(query_prefix, str | None) or not isinstance(document_prefix, str | None):
+            raise PoragError("query_prefix and document_prefix must be strings.")
+        self._limits = limits or Limits()
+        self._reranker = None if reranker is None else Reranker(reranker, device)
+        self._location = Location(path, collection, create, wait_seconds, headers)
+        self._backend = self._location.backend
+        embedder = os.fspath(embedder) if isinstance(embedder, os.PathLike) else embedder
+        try:
+            self._embedder = GuardedEmbedder(self._backend, embedder, query_prefix, document_prefix, device)
+        except BaseException:
+            self._backend.close()
+            raise
+        self._chunker = Chunker(self._embedder, int(chunk_tokens))
+
+    def add(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        include: Patterns = None,
+        exclude: Patterns = None,
+        hidden: bool = False,
+        progress: Progress | None = None,
+    ) -> AddReport:
+        """Sync files and folders: read what is new or changed, and forget what is deleted or excluded.
+
+        `include` and `exclude` take .gitignore patterns. `progress(done, total, path)` is called before
+        each file and once at the end. A file that cannot be read gets a line in the report.
+        """
+        roots = existing_roots(paths)
+        walker = Walker(include, exclude, hidden, self._limits)
+        with self._backend.writing():
+            writer = Writer(self._backend, self._embedder)
+            sync = Sync(self._backend.store.files(), writer, self._chunker, self._limits)
+            return sync.run(roots, walker, progress)
+
+    def add_texts(
+        self,
+        texts: Iterable[str],
+        metadatas: Iterable[Mapping[str, Any] | None] | None = None,
+        ids: Iterable[str | None] | None = None,
+        split: bool = True,
+    ) -> list[str]:
+        """Store texts, replacing those with the same ids, and return one id for each.
+
+        The default id is a hash of the text and its metadata. A text that is split has passages `id#1`,
+        `id#2` and so on. The metadata keys "title", "source" and "page" fill those fields of a passage.
+        """
+        checked = checked_texts(texts, metadatas, ids, split, self._limits)
+        with self._backend.writing():
+            writer = Writer(self._backend, self._embedder)
+            for text in {text.id: text for text in checked}.values():
+                writer.replace(text_owner(text.id), text.records(self._chunker if split else None))
+                writer.commit_if_due()
+            writer.finish()
+        return [text.id for text in checked]
+
+    def add_documents(
+        self, documents: Iterable[Any], ids: Iterable[str | None] | None = None, split: bool = True
+    ) -> list[str]:
+        """`add_texts` for LangChain documents and LlamaIndex documents or nodes, under their own ids."""
+        parts = [document_parts(document) for document in listed("documents", documents)]
+        texts, metadatas, own_ids = ([part[column] for part in parts] for column in range(3))
+        return self.add_texts(texts, metadatas, own_ids if ids is None else ids, split)  # type: ignore[arg-type]
+
+    def remove(self, source: PathLike | None = None, *, ids: Iterable[str] | None = None) -> int:
+        """Remove a source (a file, a folder, or a text's "source"), or texts and passages by id.
+
+        Returns the number of passages removed.
+        """
+        if (source is None) == (ids is None):
+            raise PoragError("remove takes either source or ids.")
+        if source is not None and (not isinstance(source, str | os.PathLike) or not os.fspath(source)):
+            raise PoragError(f"A source is a string or a path that is not empty, not {source!r}.")
+        wanted = [] if ids is None else [checked_id(value) for value in listed("ids", ids)]
+        if not self._backend.exists():
+            self._location.refuse_mistyped_name()
+            return 0
+        with self._backend.writing():
+            store = self._backend.store
+            doomed = self._with_ids(store, wanted) if source is None else self._from_source(store, source)
+            writer = Writer(self._backend, self._embedder)
+            writer.drop(doomed)
+            owners = set(doomed.values())
+            for path in store.files():
+                if file_owner(path) in owners:
+                    left = len(store.digests(file_owner(path)).keys() - doomed.keys())
+                    # What is left of a file no longer matches it, so the next sync must read it again.
+                    writer.set_file(path, FileState("", "edited", left) if left else None)
+            writer.finish()
+        return len(doomed)
+
+    @staticmethod
+    def _with_ids(store: Store, ids: list[str]) -> dict[str, str]:
+        """Owners by passage id."""
+        found = {piece: text_owner(value) for value in ids for piece in store.digests(text_owner(value))}
+        return found | {value: owner for value in ids if (owner := store.owner_of(value))}
+
+    @staticmethod
+    def _from_source(store: Store, source: PathLike) -> dict[str, str]:
+        path = source_of(absolute(source)) if "\0" not in os.fspath(source) else ""
+        files = [file for file in store.files() if path and (file == path or below(file, path))]
+        rows = store.rows(compile_filter({"source": [os.fspath(source), *files]}))
+        return {record.id: record.owner for record in store.records(rows).values()}
+
+    def search(
+        self,
+        query: str,
+        k: int = 4,
+        where: Mapping[str, Any] | None = None,
+        *,
+        mode: str = "hybrid",
+        rerank: bool = True,
+    ) -> list[Passage]:
+        """At most `k` passages whose metadata passes `where`, best first, with scores from 0 to 1.
+
+        `mode` is "hybrid", "vector" or "keyword".
+        """
+        query = _checked_query(query)
+        require_positive("k", k)
+        if mode not in _MODES:
+            raise unknown("search mode", mode, _MODES)
+        allowed = compile_filter(where)
+        if not (total := len(self)):
+            self._location.refuse_mistyped_name()
+            return []
+        k = min(int(k), total)
+        reranker = self._reranker if rerank else None
+        kept = max(_MIN_RERANKED, 2 * k) if reranker else k
+        depth = max(_MIN_FUSED, kept)
+        vector = None if mode == "keyword" else self._embedder.query(query)
+        with self._backend.reading() as store:
+            rankings = [] if vector is None else [by_vector(self._backend, vector, depth, allowed)]
+            if mode != "vector":
+                rankings.append(by_keyword(self._backend, query, depth, allowed))
+            best = (fused(rankings) if mode == "hybrid" else rankings[0])[:kept]
+            records = store.records([row for row, _ in best])
+        passages = [records[row].passage(score) for row, score in best]
+        return reranker.rerank(query, passages)[:k] if reranker else passages
+
+    def rerank(self, query: str, passages: Sequence[Passage]) -> list[Passage]:
+        """The same passages, scored against `query` and sorted; as they are, if there is no reranker."""
+        query, passages = _checked_query(query), list(passages)
+        return self._reranker.rerank(query, passages) if self._reranker else passages
+
+    @property
+    def has_reranker(self) -> bool:
+        return self._reranker is not None
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for the same passages under the same embedder's name, however they were stored."""
+        name = self._embedder.name
+        with self._backend.reading() as store:
+            return digest_of(store.checksum(), name).hex()
+
+    def check(self, repair: bool = False) -> CheckReport:
+        """Verify the stored passages, and that both searches hold every one. Needs no model.
+
+        With `repair`, a folder's faulty keyword or vector index is rebuilt from the stored passages.
+        """
+        self._location.refuse_mistyped_name()
+        passages, stamp = len(self), self._backend.stamp()
+        return CheckReport(passages, stamp.name if stamp else None, *self._backend.check(repair))
+
+    def close(self) -> None:
+        """Release files and connections. Every write is already saved by the time that it returns."""
+        self._backend.close()
+
+    def __len__(self) -> int:
+        with self._backend.reading() as store:
+            return store.count()
+
+    def __bool__(self) -> bool:
+        # Otherwise `index or default` would quietly discard an index that is still empty.
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Index({self._backend.label!r})"

@@ -1,0 +1,85 @@
+"""Models that load on first use, are shared within the process, and serve one thread at a time."""
+
+import threading
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+from ..errors import PoragError
+
+_CPU_BATCH_TOKENS = 2_048
+_GPU_BATCH_TOKENS = 16_384
+# On a CPU, one more forward pass costs about as much as this many tokens of padding.
+_CPU_PADDING_TOKENS = 32
+
+
+class SharedModel:
+    """A fast tokenizer throws when two threads use it, so there is one lock for each model, not each user."""
+
+    _live: ClassVar["weakref.WeakValueDictionary[Hashable, SharedModel]"] = weakref.WeakValueDictionary()
+    _registering = threading.Lock()
+
+    def __init__(self, model: Any, class_name: str, device: str | None) -> None:
+        self._model, self._class_name, self._device = model, class_name, device
+        self._lock = threading.RLock()
+
+    @classmethod
+    def of(cls, model: Any, class_name: str, device: str | None) -> "SharedModel":
+        """`model` is an object, or a name for sentence-transformers' class `class_name` to load."""
+        key = (model, class_name, device) if isinstance(model, str) else id(model)
+        with cls._registering:
+            return cls._live.setdefault(key, cls(model, class_name, device))
+
+    @contextmanager
+    def use(self) -> Iterator[Any]:
+        with self._lock:
+            if isinstance(self._model, str):
+                self._model = self._load(self._model)
+            yield self._model
+
+    def _load(self, name: str) -> Any:
+        import sentence_transformers
+
+        load = getattr(sentence_transformers, self._class_name)
+        # A cached model needs no network, and asking first costs seconds when there is none.
+        with suppress(Exception):
+            return load(name, device=self._device, local_files_only=True)
+        try:
+            return load(name, device=self._device)
+        except Exception as error:
+            role = "reranker" if self._class_name == "CrossEncoder" else "embedder"
+            cause = str(error).strip().partition("\n")[0]
+            raise PoragError(f"Cannot load the {role} {name!r}: {cause}") from error
+
+
+def plain_tokenizer(model: Any) -> Any:
+    """A private copy of a model's fast tokenizer that neither pads nor truncates, if it has one."""
+    backend = getattr(getattr(model, "tokenizer", None), "backend_tokenizer", None)
+    if backend is None:
+        return None
+    copy = type(backend).from_str(backend.to_str())
+    copy.no_padding()
+    copy.no_truncation()
+    return copy
+
+
+def similar_lengths(
+    model: Any, tokenizer: Any, texts: Sequence[str], extra_tokens: int = 0
+) -> list[list[int]]:
+    """Positions in `texts`, in batches that need little padding."""
+    longest = getattr(model, "max_seq_length", None) or 512
+    sizes = [len(tokenizer.encode(text)) if tokenizer else len(text) // 4 for text in texts]
+    lengths = [min(size + extra_tokens, longest) for size in sizes]
+    on_cpu = model.device.type == "cpu"
+    most_tokens = _CPU_BATCH_TOKENS if on_cpu else _GPU_BATCH_TOKENS
+    most_padding = _CPU_PADDING_TOKENS if on_cpu else most_tokens
+    groups: list[list[int]] = []
+    width = padding = 0
+    for position in sorted(range(len(texts)), key=lambda position: -lengths[position]):
+        padding += width - lengths[position]
+        if not groups or padding > most_padding or width * (len(groups[-1]) + 1) > most_tokens:
+            groups.append([])
+            width, padding = lengths[position], 0
+        groups[-1].append(position)
+    return groups
