@@ -1,0 +1,26 @@
+"""When to retrieve (triggers) and what for (queries)."""
+
+from .chase import NameChase
+from .mlag import Mlag
+from .policies import RETRIEVALS, Adaptive, Once
+from .queries import Lrp, MaskedDraft, Qfs, Window
+from .span import Signal, Span
+from .triggers import Always, Coverage, Flare, Rind
+
+__all__ = [
+    "RETRIEVALS",
+    "Adaptive",
+    "Always",
+    "Coverage",
+    "Flare",
+    "Lrp",
+    "MaskedDraft",
+    "Mlag",
+    "NameChase",
+    "Once",
+    "Qfs",
+    "Rind",
+    "Signal",
+    "Span",
+    "Window",
+]

@@ -1,0 +1,226 @@
+"""The answering program: search, draft, trigger, roll back, retrieve, go on."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ..answer import Event, Retrieval, Source
+from ..conversation import Prompt
+from ..engine import tap
+from ..engine.sampling import Confidence
+from ..engine.sequence import Sequence as TokenSequence
+from ..job import Branch, Reply
+from ..passage import Passage
+from ..program import Program
+from ..support import find_support
+from .policies import Adaptive
+from .span import Signal, Span, span_end
+
+NO_EVIDENCE = "The documents contain nothing relevant to this question."
+_CITATION_QUERIES = 16
+
+
+def answer(
+    branch: Branch,
+    *,
+    note: str = "",
+    lead: Sequence[int] = (),
+    sources: Sequence[Source] = (),
+    steer: Callable[..., Any] | None = None,
+) -> Program[Reply]:
+    """Answer the job's question.
+
+    `note` follows the question, the answer starts with the `lead` tokens, `sources` replace the first search,
+    and `steer` sets each token's sampling.
+    """
+    return _Answering(branch, note, list(lead), list(sources), steer).run()
+
+
+def first_search(branch: Branch) -> Program[tuple[list[Source], list[Retrieval]] | None]:
+    """What is read before writing; None if the documents hold nothing relevant."""
+    answering = _Answering(branch, "", [], [], None)
+    found = yield from answering.search_first()
+    return (answering.sources, answering.retrievals) if found else None
+
+
+class _Answering:
+    def __init__(
+        self,
+        branch: Branch,
+        note: str,
+        lead: list[int],
+        sources: list[Source],
+        steer: Callable[..., Any] | None,
+    ) -> None:
+        self.branch, self.job, self.options = branch, branch.job, branch.job.options
+        self.policy = self.options.retrieval_policy if self.job.library else None
+        self.note, self.lead, self.steer = note, lead, steer
+        self.sources = sources
+        self.held: list[Passage] = []  # Found, but already in the caller's prompt.
+        self.retrievals: list[Retrieval] = []
+        self.confidences: list[Confidence] = []
+        self.num_hops = 0
+        self.is_stuck = False
+
+    def run(self) -> Program[Reply]:
+        if not self.sources and not (yield from self.search_first()):
+            return Reply(NO_EVIDENCE, "no_evidence", retrievals=self.retrievals)
+        cache = None
+        with ExitStack() as stack:
+            while True:
+                prompt, kept = self.branch.fit(self.sources, self.options.answer_tokens, self.note)
+                del self.sources[len(kept) :]
+                sequence = self.branch.sequence(
+                    prompt,
+                    self.options.answer_tokens,
+                    self.options.stops,
+                    lead=self.lead,
+                    observes=bool(self.policy or self.options.scaler_policy),
+                    pooling=self._pooling(),
+                    steer=self.steer,
+                    cache=cache,
+                )
+                stack.enter_context(self.branch.holding(sequence))
+                rollback = yield from self._write(sequence, prompt)
+                if rollback is None:
+                    return self._reply(sequence, prompt)
+                self.lead = sequence.tokens[len(sequence.prompt) : rollback]
+                self.confidences += sequence.confidences[: rollback - sequence.num_given]
+                cache, sequence.cache = sequence.cache, None
+
+    def search_first(self) -> Program[bool]:
+        """False if there is nothing to answer from."""
+        library, conversation, policy = self.job.library, self.job.conversation, self.policy
+        if library is None or policy is None or (isinstance(policy, Adaptive) and not policy.search_first):
+            return True
+        limit = self.options.max_passages
+        found = library.search(
+            conversation.query, max(limit // 2, 1) if isinstance(policy, Adaptive) else limit
+        )
+        if library.reranks and all(passage.score < self.options.min_relevance for passage in found):
+            found, self.is_stuck = [], True
+        self.held = [passage for passage in found if conversation.holds(passage)]
+        yield from self._read(self._unread(found), Retrieval(conversation.query, 0, "initial"))
+        if not found and conversation.brings_context:
+            self.job.warn("The documents contain nothing relevant; the answer rests on the prompt alone.")
+        return bool(found) or conversation.brings_context or self.options.min_relevance == 0
+
+    def _pooling(self) -> float | None:
+        return getattr(self.policy.query, "pooling", None) if isinstance(self.policy, Adaptive) else None
+
+    def _room(self) -> int:
+        """How many passages the next hop may bring; 0 once there will be none."""
+        policy = self.policy
+        if not isinstance(policy, Adaptive) or self.is_stuck or self.num_hops >= policy.max_hops:
+            return 0
+        return min(policy.passages_per_hop, self.options.max_passages - len(self.sources))
+
+    def _write(self, sequence: TokenSequence, prompt: Prompt) -> Program[int | None]:
+        """Write to the end, or return the position to roll back to, now that more has been read."""
+        start = len(sequence.tokens)
+        while self._room() > 0 and sequence.finish_reason is None:
+            yield from self.branch.decode(sequence, until=span_end(start))
+            end = len(sequence.tokens) - (sequence.finish_reason is None)
+            if end == start or not self._can_afford_rewrite(end - start):
+                break
+            span = yield from self._close(sequence, prompt, start, end)
+            if span is None:
+                break
+            assert isinstance(self.policy, Adaptive)
+            signal = next(filter(None, (trigger.check(span) for trigger in self.policy.triggers)), None)
+            if signal is not None and (yield from self._hop(span, signal)):
+                return signal.position if signal.keeps_lead else start
+            yield from self.branch.show(sequence, span.committed_text + span.text)
+            start = end
+        if sequence.finish_reason is None:
+            yield from self.branch.decode(sequence)
+        return None
+
+    def _can_afford_rewrite(self, num_tokens: int) -> bool:
+        return not self.branch.is_spent and self.branch.budget.remaining >= num_tokens
+
+    def _close(self, sequence: TokenSequence, prompt: Prompt, start: int, end: int) -> Program[Span | None]:
+        """The span, with a query after its last word: else a one-word answer would receive no attention."""
+        span = Span(self.branch, sequence, prompt, [*self.held, *self.sources], start, end, self.num_hops)
+        needed = min(max((word.positions.stop for word in span.words), default=start) + 1, end)
+        if len(span.cache.tokens) < needed:
+            yield from self.branch.decode(sequence, until=lambda _: True)
+        return span if len(span.cache.tokens) >= needed else None
+
+    def _hop(self, span: Span, signal: Signal) -> Program[bool]:
+        """Whether it found anything new."""
+        assert isinstance(self.policy, Adaptive) and self.job.library is not None
+        room = self._room()
+        anchor = replace(signal, position=min(signal.position, len(span.cache.tokens) - 1))
+        query, found = yield from self.policy.query.search(span, anchor, self.job.library, room)
+        if any(retrieval.query == query and retrieval.hop for retrieval in self.retrievals):
+            self.is_stuck = True
+            return False
+        self.num_hops += 1
+        new = self._unread(found)[:room]
+        _, fitting = self.branch.fit(
+            [*self.sources, *new], len(self.lead) + self.options.answer_tokens, self.note
+        )
+        new = fitting[len(self.sources) :]
+        trace = Retrieval(
+            query,
+            self.num_hops,
+            signal.reason,
+            signal.word,
+            signal.score,
+            signal.threshold,
+            signal.load,
+            span.text,
+        )
+        yield from self._read(new, trace)
+        return bool(new)
+
+    def _unread(self, passages: Sequence[Passage]) -> list[Passage]:
+        """Without repeats: by id, and by text, since two files can hold the same paragraph."""
+        seen = {key for source in self.sources for key in (source.id, source.titled_text)}
+        unread = []
+        for passage in passages:
+            if not seen & {passage.id, passage.titled_text} and not self.job.conversation.holds(passage):
+                unread.append(passage)
+                seen |= {passage.id, passage.titled_text}
+        return unread
+
+    def _read(self, passages: Sequence[Passage], retrieval: Retrieval) -> Program[None]:
+        for passage in passages:
+            fields = vars(passage) | {"hop": retrieval.hop, "number": len(self.sources) + 1, "cited": False}
+            self.sources.append(Source(**fields))
+        self.retrievals.append(replace(retrieval, passage_ids=tuple(passage.id for passage in passages)))
+        if self.branch.streams:
+            yield Event("retrieval", retrieval=self.retrievals[-1])
+
+    def _reply(self, sequence: TokenSequence, prompt: Prompt) -> Reply:
+        cited, support = find_support(
+            sequence.text,
+            self.job.conversation.query,
+            self.sources,
+            lambda: _attention_shares(sequence, prompt),
+        )
+        return Reply(
+            sequence.text,
+            sequence.finish_reason or "stop",
+            [replace(source, cited=index in cited) for index, source in enumerate(self.sources)],
+            self.retrievals,
+            len(sequence.prompt),
+            sequence.num_output,
+            self.confidences + sequence.confidences,
+            support,
+        )
+
+
+def _attention_shares(sequence: TokenSequence, prompt: Prompt) -> list[float]:
+    """The attention that each passage received as the answer ended, in the middle layers."""
+    cache = sequence.cache
+    if cache is None or not cache.queries:
+        return [0.0] * len(prompt.passage_ranges)
+    end, num_layers = len(cache.tokens), cache.geometry.num_layers
+    start = max(end - min(len(cache.queries), _CITATION_QUERIES), min(sequence.num_given - 1, end - 1))
+    queries = tap.recent_queries(cache, start, end)
+    layers = range(num_layers // 2, max(3 * num_layers // 4, num_layers // 2 + 1))
+    received = sum(tap.position_rows(cache, layer, queries[layer], start).sum((0, 1)) for layer in layers)
+    return [float(received[slice(*prompt.token_range(chars))].sum()) for chars in prompt.passage_ranges]  # type: ignore[index]

@@ -1,0 +1,100 @@
+"""Triggers other than MLAG: our second signal, and the published baselines."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from ..checks import check_number
+from ..words import find_words, terms
+from .span import Signal, Span
+
+
+@runtime_checkable
+class Trigger(Protocol):
+    def check(self, span: Span) -> Signal | None: ...
+
+
+def _least_sure(span: Span) -> tuple[str, int]:
+    """The content word that the model doubted most, and the position of its least likely token."""
+    words = [word for word in span.words if word.word.is_content] or span.words
+    places = [(word.text, position) for word in words for position in word.positions]
+    return min(places, key=lambda place: span.confidence(place[1]).probability, default=("", span.start))
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Catches the confidently wrong: fires when no one passage holds most of the question's terms.
+
+    The score is the share of terms that the best passage lacks. It looks at an answer's first span only, and
+    only before the first hop: a question that spans passages keeps its score however much is read.
+    """
+
+    threshold: float = 0.25
+
+    def __post_init__(self) -> None:
+        check_number("threshold", self.threshold, 0, 1)
+
+    def check(self, span: Span) -> Signal | None:
+        asked = set(terms(span.question))
+        if not asked or not span.is_first or span.hop > 0:
+            return None
+        missing = min((asked - set(terms(p.titled_text)) for p in span.passages), key=len, default=asked)
+        if (score := len(missing) / len(asked)) <= self.threshold:
+            return None
+        word = next(
+            w.text for w in find_words(span.question) if w.is_content and missing & set(terms(w.text))
+        )
+        return Signal("coverage", word, _least_sure(span)[1], score, self.threshold)
+
+
+@dataclass(frozen=True)
+class Always:
+    """Fires on every first span: the baseline for what a trigger saves."""
+
+    def check(self, span: Span) -> Signal | None:
+        return Signal("always", *_least_sure(span), 1.0, 0.0) if span.is_first else None
+
+
+@dataclass(frozen=True)
+class Flare:
+    """FLARE (Jiang et al., 2023): fires when any token of the sentence is less likely than `threshold`."""
+
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_number("threshold", self.threshold, 0, 1)
+
+    def check(self, span: Span) -> Signal | None:
+        position = min(range(span.start, span.end), key=lambda p: span.confidence(p).probability)
+        if (probability := span.confidence(position).probability) >= self.threshold:
+            return None
+        word = next((word.text for word in span.words if position in word.positions), "")
+        return Signal("flare", word, position, probability, self.threshold)
+
+
+@dataclass(frozen=True)
+class Rind:
+    """DRAGIN's RIND (Su et al., 2024): entropy x the most attention from a later token, in the last layer.
+
+    Attention is renormalised over the span, as in the authors' code, but not multiplied by the span's length,
+    which their paper does not do. It fires on the first content word over the threshold, and keeps the text
+    before that word.
+    """
+
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_number("threshold", self.threshold, 0)
+
+    def check(self, span: Span) -> Signal | None:
+        size = span.queries.shape[2]
+        rows = span.rows(span.cache.geometry.num_layers - 1).mean(0)[:, span.start : span.start + size]
+        influence = (rows / rows.sum(1, keepdim=True).clamp(min=1e-12)).tril(-1).amax(0).tolist()
+        for word in span.words:
+            for position in word.positions if word.word.is_content else ():
+                if position - span.start < size:
+                    score = span.confidence(position).entropy * influence[position - span.start]
+                    if score > self.threshold:
+                        return Signal(
+                            "rind", word.text, word.positions[0], score, self.threshold, keeps_lead=True
+                        )
+        return None

@@ -1,0 +1,182 @@
+"""What the caller asked, and the prompt that it becomes.
+
+Passages stand in the order read, before the question. A hop therefore appends to the prompt's passages and
+keeps the cache up to the end of those already read.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+from .engine.text import Codec, Encoded, Message
+from .errors import PoragError, unknown
+from .passage import Passage
+from .words import find_names, find_words
+
+Question = str | Sequence[Message]
+
+ROLES = ("system", "user", "assistant", "tool")
+MAX_QUESTION_CHARS = 4_000_000
+_MAX_QUERY_CHARS = 600
+_LABELLED_QUESTION = re.compile(r"^[ \t#*]*(question|query|human|user)\**:[ \t*]*(\S.*)$", re.I | re.M)
+_BACK_REFERENCES = frozenset(
+    ["he", "she", "it", "they", "him", "her", "them", "his", "its", "their", "there", "that"]
+)
+
+_FULL = "Answer the question using the passages. Be direct, and state only what the passages say."
+_SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
+# Invented, so that they teach the form of an answer and no fact.
+_SHORT_EXAMPLES = (
+    (
+        "Tessel Bridge: The Tessel Bridge was designed by Ada Kroll.\n\n"
+        "Ada Kroll: Ada Kroll (born 1902 in Lindau) was a German engineer.",
+        "In which town was the designer of the Tessel Bridge born?",
+        "Lindau",
+    ),
+    (
+        "Pale Harbour: Pale Harbour is a 1988 novel.\n\nThe Salt Year: The Salt Year is a novel from 1971.",
+        "Which was published first, Pale Harbour or The Salt Year?",
+        "The Salt Year",
+    ),
+    (
+        "Mirra: Mirra is a Finnish jazz trio.\n\nOld Coast: Old Coast is a rock band from Wales.",
+        "Are Mirra and Old Coast from the same country?",
+        "no",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """An encoded prompt, and the characters at which its passages and the caller's text stand."""
+
+    encoded: Encoded
+    passage_ranges: list[tuple[int, int]]
+    question_range: tuple[int, int]
+
+    def token_range(self, chars: tuple[int, int]) -> tuple[int, int]:
+        """The positions of the tokens that overlap these characters."""
+        offsets = self.encoded.offsets
+        first = bisect_right(offsets, chars[0], key=itemgetter(1))
+        return first, max(first, bisect_left(offsets, chars[1], key=itemgetter(0)))
+
+
+class Conversation:
+    def __init__(self, question: Question, style: str = "full", instructions: str | None = None) -> None:
+        self.messages = _parse(question)
+        self.style = style
+        self.instructions = instructions
+        asked = [index for index, message in enumerate(self.messages) if message["role"] == "user"]
+        if not asked:
+            raise PoragError("The messages hold no user message.")
+        self._turn = asked[-1]
+        self.text: str = self.messages[self._turn]["content"]
+        if not self.text.strip():
+            raise PoragError("The question is empty.")
+
+    @cached_property
+    def query(self) -> str:
+        """What to search for: the question itself, out of whatever template surrounds it."""
+        query = _question_in(self.text)
+        earlier = [message for message in self.messages[: self._turn] if message["role"] == "user"]
+        refers_back = any(word.text.lower() in _BACK_REFERENCES for word in find_words(query))
+        if earlier and (refers_back or len(find_words(query)) < 4):
+            names = [
+                name.text for name in find_names(self.messages[self._turn - 1]["content"][:_MAX_QUERY_CHARS])
+            ]
+            return " ".join(dict.fromkeys([_question_in(earlier[-1]["content"]), *names[:3], query]))
+        return query
+
+    @property
+    def brings_context(self) -> bool:
+        """Whether the caller supplied more than a bare question, so that it may be answerable as it is."""
+        return len(self.messages) > 1 or len(self.text.strip()) > len(self.query) + 20
+
+    def holds(self, passage: Passage) -> bool:
+        """Whether the caller has already put this passage into the prompt."""
+        return self.brings_context and " ".join(passage.text.split()) in self._flat_text
+
+    @cached_property
+    def _flat_text(self) -> str:
+        # A list of documents formatted into a template shows their text as Python literals.
+        text = " ".join(message["content"] for message in self.messages if message["role"] != "assistant")
+        unescaped = text.replace("\\n", " ").replace("\\'", "'")
+        return " ".join(f"{text} {unescaped}".split())
+
+    def prompt(self, codec: Codec, passages: Sequence[Passage], note: str = "", free: bool = False) -> Prompt:
+        """`note` follows the question. A `free` prompt asks for working, so it drops the answer style."""
+        short = self.style == "short" and not free
+        shown = [passage.titled_text.strip() for passage in passages]
+        messages = [dict(message) for message in self.messages]
+        asked = f"{self.text}\n\n{note}" if note else self.text
+        messages[self._turn]["content"] = _ask(shown, asked) if shown or short else asked
+
+        system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+        system += [
+            text for text in (_SHORT if short else _FULL if shown else None, self.instructions) if text
+        ]
+        opening: list[Message] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+        for context, question, answer in _SHORT_EXAMPLES if short else ():
+            opening.append({"role": "user", "content": _ask([context] if shown else [], question)})
+            opening.append({"role": "assistant", "content": answer})
+        encoded = codec.encode_chat([*opening, *messages])
+
+        def locate(text: str, before: int) -> tuple[int, int]:
+            text = codec.defuse(text).strip()
+            start = encoded.text.rfind(text, 0, before)
+            return (start, start + len(text)) if start >= 0 else (before, before)
+
+        asked_start = locate(asked, len(encoded.text))[0]
+        ranges = [(asked_start, asked_start + len(codec.defuse(self.text).strip()))]
+        for text in reversed(shown):
+            ranges.insert(0, locate(text, ranges[0][0]))
+        return Prompt(encoded, ranges[:-1], ranges[-1])
+
+
+def _ask(passages: Sequence[str], question: str) -> str:
+    return "\n\n".join([*passages, f"Question: {question}"])
+
+
+def _question_in(text: str) -> str:
+    text = text.strip()
+    if labelled := _LABELLED_QUESTION.findall(text):
+        questions = [line for label, line in labelled if label.lower() in ("question", "query")]
+        return (questions or [labelled[-1][1]])[-1].strip()[-_MAX_QUERY_CHARS:]
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    asking = [line for line in lines if line.endswith(("?", "？"))]
+    if len(text) <= _MAX_QUERY_CHARS and not (asking and "\n\n" in text):
+        return text
+    return (asking[-1] if asking else text)[-_MAX_QUERY_CHARS:]
+
+
+def _parse(question: Any) -> list[dict[str, Any]]:
+    if isinstance(question, str):
+        question = [{"role": "user", "content": question}]
+    if not isinstance(question, list | tuple) or not all(isinstance(item, Mapping) for item in question):
+        raise PoragError(
+            'A question is a string, or a list of messages such as {"role": "user", "content": "Hi"}.'
+        )
+    if not question:
+        raise PoragError("The question is empty.")
+    messages = []
+    for message in question:
+        if message.get("role") not in ROLES:
+            raise unknown("message role", message.get("role"), ROLES)
+        messages.append({**message, "content": _text_of(message.get("content"))})
+    if sum(len(message["content"]) for message in messages) > MAX_QUESTION_CHARS:
+        raise PoragError(f"The prompt is longer than the limit of {MAX_QUESTION_CHARS:,} characters.")
+    return messages
+
+
+def _text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        texts = [block.get("text") if isinstance(block, Mapping) else block for block in content]
+        if all(isinstance(text, str) for text in texts):
+            return "".join(texts)  # type: ignore[arg-type]
+    raise PoragError("A message's content must be text, or a list of text blocks.")

@@ -1,0 +1,192 @@
+"""What the programs of one request share (`Job`), and what each line of work has to itself (`Branch`)."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from .answer import Event, Retrieval, Source
+from .conversation import Conversation, Prompt
+from .engine.engine import Engine
+from .engine.meter import Meter
+from .engine.sampling import Confidence, Sampling
+from .engine.sequence import Sequence as TokenSequence
+from .engine.text import Codec, Transcript
+from .errors import PoragError
+from .library import Library
+from .passage import Passage
+from .program import Program, Wait
+
+if TYPE_CHECKING:
+    from .options import Options
+
+
+@dataclass
+class Reply:
+    """One finished answer of one branch."""
+
+    text: str
+    finish_reason: str
+    sources: list[Source] = field(default_factory=list)
+    retrievals: list[Retrieval] = field(default_factory=list)
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    confidences: list[Confidence] = field(default_factory=list)
+    support: float = 0.0  # The share of its words that its sources or the question hold.
+
+
+@dataclass
+class Job:
+    engine: Engine
+    codec: Codec
+    end_tokens: Collection[int]
+    conversation: Conversation
+    options: "Options"
+    library: Library | None
+    meter: Meter = field(default_factory=Meter)
+    warnings: list[str] = field(default_factory=list)
+    final_kv_bytes: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def deadline(self) -> float:
+        return self.started + (self.options.time_limit or math.inf)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def root(self) -> "Branch":
+        options = self.options
+        seed = secrets.randbits(63) if options.seed is None else options.seed
+        sampling = Sampling(key=(seed,), **options.sampling_settings())
+        return Branch(self, sampling, Budget(options.token_budget or math.inf))
+
+
+@dataclass
+class Budget:
+    """Tokens left to generate. Siblings get fixed shares, so their order of running changes nothing."""
+
+    remaining: float
+    parent: "Budget | None" = None
+
+    def spend(self, num_tokens: int) -> None:
+        self.remaining -= num_tokens
+        if self.parent is not None:
+            self.parent.spend(num_tokens)
+
+    def split(self, count: int) -> list["Budget"]:
+        if self.remaining == math.inf:
+            return [Budget(math.inf, self) for _ in range(count)]
+        share, extra = divmod(int(self.remaining), count)
+        return [Budget(share + (index < extra), self) for index in range(count)]
+
+
+@dataclass
+class Branch:
+    job: Job
+    sampling: Sampling
+    budget: Budget
+    streams: bool = False  # Whether its text is the answer's, to be shown as it is committed.
+    _num_children: int = 0
+    _num_shown: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.budget.remaining < 1 or time.monotonic() >= self.job.deadline
+
+    def split(self, count: int, **sampling: Any) -> list["Branch"]:
+        """Silent branches with randomness of their own and equal shares of the budget that is left."""
+        first, self._num_children = self._num_children, self._num_children + count
+        return [
+            Branch(
+                self.job, replace(self.sampling, key=(*self.sampling.key, first + index), **sampling), budget
+            )
+            for index, budget in enumerate(self.budget.split(count))
+        ]
+
+    def fit(
+        self, passages: Sequence[Passage], reserve: int, note: str = "", free: bool = False
+    ) -> tuple[Prompt, list[Passage]]:
+        """A prompt that leaves `reserve` tokens of the context free, by dropping the last passages."""
+        job, kept = self.job, list(passages)
+        limit = job.engine.backbone.context_length
+        while True:
+            prompt = job.conversation.prompt(job.codec, kept, note, free)
+            size = len(prompt.encoded.tokens)
+            if size + min(reserve, limit // 2) <= limit or (not kept and size < limit):
+                return prompt, kept
+            if not kept:
+                raise PoragError(f"The prompt has {size:,} tokens, but the model's context holds {limit:,}.")
+            job.warn("Passages were left out because the model's context was full.")
+            kept.pop()
+
+    def sequence(
+        self, prompt: Prompt, max_new_tokens: int, stops: Sequence[str] = (), **settings: Any
+    ) -> TokenSequence:
+        job, tokens = self.job, prompt.encoded.tokens
+        drafter = job.options.drafter
+        return TokenSequence(
+            tokens,
+            self.sampling,
+            min(max_new_tokens, job.engine.backbone.context_length - len(tokens)),
+            job.end_tokens,
+            Transcript(job.codec, stops),
+            meter=job.meter,
+            drafting=drafter.start() if drafter else None,
+            eviction=job.options.plan_eviction(prompt),
+            deadline=job.deadline,
+            **settings,
+        )
+
+    @contextmanager
+    def holding(self, sequence: TokenSequence) -> Iterator[TokenSequence]:
+        """Frees the sequence's cache however the block ends."""
+        try:
+            yield sequence
+        finally:
+            if (cache := sequence.cache) is not None:
+                self.job.final_kv_bytes = cache.num_bytes
+            self.job.engine.release(sequence)
+
+    def decode(
+        self, sequence: TokenSequence, until: Callable[[TokenSequence], bool] | None = None
+    ) -> Program[None]:
+        """Run to the end, or until `until`. Text that could still be rolled back is not streamed."""
+        before, wanted = len(sequence.tokens), sequence.max_new_tokens
+        allowed = sequence.num_output + self.budget.remaining
+        sequence.max_new_tokens, sequence.until = int(min(wanted, allowed)), until
+        self.job.engine.submit(sequence)
+        while sequence.running:
+            if not self.streams or until is not None:
+                yield Wait(lambda: not sequence.running)
+                continue
+            text = sequence.text
+            yield from self.show(sequence, text)
+            yield Wait(lambda text=text: not sequence.running or sequence.text != text)  # type: ignore[misc]
+        if sequence.error is not None:
+            raise sequence.error
+        sequence.max_new_tokens = wanted
+        self.budget.spend(len(sequence.tokens) - before)
+        if sequence.finish_reason == "length" and sequence.num_output < wanted:
+            sequence.finish_reason = "token_budget"
+
+    def show(self, sequence: TokenSequence, text: str) -> Program[None]:
+        """Stream what is new in `text`, holding back what may become a stop string."""
+        if self.streams and sequence.transcript is not None:
+            yield from self.show_text(sequence.transcript.settled(text))
+
+    def show_text(self, text: str) -> Program[None]:
+        if self.streams and len(text) > self._num_shown:
+            new, self._num_shown = text[self._num_shown :], len(text)
+            yield Event("text", new)
+
+    def instruct(self, request: str, max_new_tokens: int, stops: Sequence[str] = ()) -> Program[str]:
+        """A reply to a prompt of our own, with nothing of the conversation in it."""
+        encoded = self.job.codec.encode_chat([{"role": "user", "content": request}])
+        with self.holding(self.sequence(Prompt(encoded, [], (0, 0)), max_new_tokens, stops)) as sequence:
+            yield from self.decode(sequence)
+        return sequence.text.strip()

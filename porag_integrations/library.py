@@ -1,0 +1,39 @@
+"""One request's view of the documents: its filter on every search, and no search made twice."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .passage import Passage, Searcher
+
+
+class Library:
+    def __init__(self, searcher: Searcher, where: Mapping[str, Any] | None) -> None:
+        self._searcher: Any = searcher
+        self._where = where
+        self._is_index = hasattr(searcher, "has_reranker")
+        self.reranks: bool = self._is_index and self._searcher.has_reranker
+        self._found: dict[tuple[str, int, str | None], list[Passage]] = {}
+        self._scores: dict[tuple[str, str], float] = {}
+
+    def search(self, query: str, k: int) -> list[Passage]:
+        found = self._search(query, k, None)
+        if self.reranks:
+            self._scores.update({(query, passage.id): passage.score for passage in found})
+        return found
+
+    def skim(self, query: str, k: int, mode: str = "hybrid") -> list[Passage]:
+        """A cheap search with no reranking, where the source offers one."""
+        return self._search(query, k, mode if self._is_index else None)
+
+    def relevance(self, query: str, passages: Sequence[Passage]) -> list[float]:
+        """The reranker's scores, from 0 to 1. Only if `reranks`."""
+        if new := [passage for passage in passages if (query, passage.id) not in self._scores]:
+            self._scores.update({(query, p.id): p.score for p in self._searcher.rerank(query, new)})
+        return [self._scores[query, passage.id] for passage in passages]
+
+    def _search(self, query: str, k: int, mode: str | None) -> list[Passage]:
+        if (query, k, mode) not in self._found:
+            options = {} if mode is None else {"mode": mode, "rerank": False}
+            found = self._searcher.search(query, k=k, where=self._where, **options)
+            self._found[query, k, mode] = list(found)[:k]
+        return self._found[query, k, mode]

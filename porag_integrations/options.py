@@ -1,0 +1,131 @@
+"""The options of `Porag` and of each call: one list, one validation, for every entry point."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+from .atlas import RETRIEVALS, Adaptive, Once
+from .checks import check_choice, check_number, resolve
+from .conversation import Prompt
+from .engine.drafts import Drafter
+from .engine.lookahead import Lookahead
+from .engine.lookup import Lookup
+from .engine.sequence import Eviction
+from .errors import PoragError, unknown
+from .passage import Searcher
+
+SPECULATIONS: dict[str, Drafter | None] = {
+    "auto": Lookup(max_tokens=15, adaptive=True),
+    "none": None,
+    "lookup": Lookup(),
+    "lookahead": Lookahead(),
+}
+SAMPLING_OPTIONS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
+_DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
+_MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
+# name: (lowest, highest, whole)
+_RANGES: dict[str, tuple[float, float, bool]] = {
+    "max_passages": (1, 200, True),
+    "min_relevance": (0, 1, False),
+    "token_budget": (1, 10**9, True),
+    "time_limit": (0.001, 10**7, False),
+    "temperature": (0, 100, False),
+    "max_new_tokens": (1, 10**7, True),
+    "top_p": (0, 1, False),
+    "top_k": (0, 10**9, True),
+    "min_p": (0, 1, False),
+    "repetition_penalty": (0.001, 100, False),
+    "no_repeat_ngram_size": (0, 1000, True),
+    "seed": (-(2**63), 2**64, True),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/options.md describes each."""
+
+    index: Searcher | None = None
+    retrieval: str | Adaptive | Once | None = None
+    max_passages: int = 6
+    where: Mapping[str, Any] | None = None
+    min_relevance: float = 1e-4
+    answer_style: str = "full"
+    instructions: str | None = None
+    speculation: str | Drafter = "auto"
+    token_budget: int | None = None
+    time_limit: float | None = None
+    temperature: float | None = None
+    max_new_tokens: int | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    no_repeat_ngram_size: int | None = None
+    seed: int | None = None
+    stop: str | Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name, (low, high, whole) in _RANGES.items():
+            optional = getattr(Options, name) is None
+            check_number(name, getattr(self, name), low, high, whole=whole, optional=optional)
+        check_choice("answer_style", self.answer_style, _DEFAULT_ANSWER_TOKENS)
+        if self.index is not None and not isinstance(self.index, Searcher):
+            raise PoragError(
+                f"index must be an Index or have its search method, not {type(self.index).__name__}."
+            )
+        if not isinstance(self.where, Mapping | None):
+            raise PoragError('where must be a dict such as {"team": "a"}.')
+        if not isinstance(self.instructions, str | None):
+            raise PoragError("instructions must be a string.")
+        _ = self.retrieval_policy, self.drafter, self.stops
+
+    def updated(self, changes: Mapping[str, Any]) -> "Options":
+        valid = [option.name for option in fields(self)]
+        for name in changes:
+            if name not in valid:
+                raise unknown("option", name, valid)
+        return replace(self, **changes) if changes else self
+
+    def check_complete(self) -> None:
+        """Refuse what would be ignored. Defaults may be incomplete, since a call can supply the rest."""
+        if self.index is None and self.retrieval is not None and self.retrieval_policy is not None:
+            raise PoragError('Retrieval needs an index: pass index=, or retrieval="none".')
+        if self.index is None and self.where:
+            raise PoragError("where filters an index, but there is none: pass index=.")
+
+    @cached_property
+    def retrieval_policy(self) -> Adaptive | Once | None:
+        if self.retrieval is None:
+            return None if self.index is None else RETRIEVALS["atlas"]
+        return resolve("retrieval", self.retrieval, RETRIEVALS, Adaptive | Once)
+
+    @cached_property
+    def drafter(self) -> Drafter | None:
+        return resolve("speculation", self.speculation, SPECULATIONS, Drafter)
+
+    @cached_property
+    def scaler_policy(self) -> Any:
+        return None
+
+    @cached_property
+    def stops(self) -> tuple[str, ...]:
+        stops = [self.stop] if isinstance(self.stop, str) else () if self.stop is None else self.stop
+        is_list = isinstance(stops, list | tuple) and len(stops) <= _MAX_STOPS
+        if not is_list or not all(
+            isinstance(stop, str) and 0 < len(stop) <= _MAX_STOP_CHARS for stop in stops
+        ):
+            raise PoragError(
+                f"stop must be up to {_MAX_STOPS} strings of 1 to {_MAX_STOP_CHARS:,} characters."
+            )
+        return (*stops, "\n") if self.answer_style == "short" else tuple(stops)
+
+    @property
+    def answer_tokens(self) -> int:
+        return self.max_new_tokens or _DEFAULT_ANSWER_TOKENS[self.answer_style]
+
+    def sampling_settings(self) -> dict[str, Any]:
+        return {name: value for name in SAMPLING_OPTIONS if (value := getattr(self, name)) is not None}
+
+    def plan_eviction(self, prompt: Prompt) -> Eviction | None:
+        return None
