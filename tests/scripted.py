@@ -1,0 +1,80 @@
+"""Make any model say what a test scripts. Everything but the choice of the next token stays real.
+
+with scripted(lambda prompt: "Oslo." if "Oslo" in prompt else "Paris.", unsure=["Paris"]) as script:
+    answer = tiny_rag(index=index).ask("Where?")
+script.prompts  # What the model was shown, once for each hop and branch.
+"""
+
+import math
+import re
+import weakref
+import zlib
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import torch
+
+from porag_integrations import Porag
+from porag_integrations.engine.sequence import Sequence
+from tests import tiny
+
+_SURE, _UNSURE = 1 - 1e-6, 0.2
+
+
+def tiny_rag(**settings):
+    return Porag(**{"model": tiny.model(), "tokenizer": tiny.tokenizer(), **settings})
+
+
+def hashed_words(texts):
+    """An embedder under which texts that share words are near."""
+    vectors = [[1e-3] + [0.0] * 255 for _ in texts]
+    for vector, text in zip(vectors, texts, strict=True):
+        for word in re.findall(r"\w+", text.lower()):
+            vector[zlib.crc32(word.encode()) % 256] += 1
+    return vectors
+
+
+class Script:
+    def __init__(self, reply, unsure, tokenizer):
+        self.prompts = []
+        self.prompt_tokens = []
+        self.num_tokens = 0  # Generated so far, with discarded ones.
+        self._reply = reply if callable(reply) else lambda prompt: reply
+        self._unsure, self._tokenizer = unsure, tokenizer
+        self._plans = weakref.WeakKeyDictionary()
+
+    def logits(self, sequence, real):
+        if sequence not in self._plans:
+            self._plans[sequence] = self._plan(sequence)
+        plan = self._plans[sequence]
+        token, probability = plan[min(sequence.num_output, len(plan) - 1)]
+        self.num_tokens += 1
+        logits = torch.full_like(real, math.log((1 - probability) / (len(real) - 1)))
+        logits[token] = math.log(probability)
+        return logits
+
+    def _plan(self, sequence):
+        self.prompt_tokens.append(list(sequence.prompt))
+        self.prompts.append(self._tokenizer.decode(sequence.prompt))
+        text = self._reply(self.prompts[-1])
+        doubted = [found.span() for word in self._unsure for found in re.finditer(re.escape(word), text)]
+        encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        plan = [
+            (token, _UNSURE if any(start < high and low < end for low, high in doubted) else _SURE)
+            for token, (start, end) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        ]
+        return [*plan, (self._tokenizer.eos_token_id, _SURE)]
+
+
+@contextmanager
+def scripted(reply, *, unsure=(), tokenizer=None):
+    """Within the block, every generation in every thread writes `reply` and ends.
+
+    `reply` is a text, or a function from the templated prompt to one; after a hop it is asked again, and the
+    answer goes on from the same token position. The words in `unsure` have probability 0.2, so that triggers
+    fire. It holds under batching, speculation and sampling. `tokenizer` is the model's, if not the tiny one.
+    """
+    script = Script(reply, unsure, tokenizer or tiny.build_tokenizer())
+    extend = Sequence.extend
+    with patch.object(Sequence, "extend", lambda self, logits: extend(self, script.logits(self, logits))):
+        yield script
