@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MissingExtraError, PoragError, unknown
-from .measures import COSTS, Row, quality
+from .measures import COSTS, Measure, Row, quality
 from .measures import cost as cost_measures
 from .registry import DATASETS
 from .run_folder import RunFolder
@@ -33,7 +33,8 @@ def compare(
     shared = [key for key in answered[baseline_name] if all(key in rows for rows in answered.values())]
     if not shared:
         raise PoragError("These runs have no answered question in common.")
-    results, baseline = [], {}
+    results = []
+    baseline: dict[str, Measure] = {}
     for name, by_id in answered.items():
         rows: list[Row] = [by_id[key] for key in shared]
         measures = quality(dataset, rows) | cost_measures(rows)

@@ -1,16 +1,17 @@
 """Reading records from local files and from the Hugging Face hub."""
 
-import codecs
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from ..errors import MissingExtraError, PoragError
+from ..index.loaders.decoding import decode
+
+logger = logging.getLogger(__name__)
 
 _FILE_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".parquet", ".xlsx"}
 _WHITESPACE = re.compile(r"[\s\ufeff]*")
@@ -25,24 +26,13 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise PoragError(f"{path} is a workbook or an archive. Save it as CSV, JSON or JSONL.")
     try:
-        text = data.decode(encoding or _guess_encoding(data))
-    except (UnicodeError, LookupError) as error:
+        text = decode(data.decode(encoding).encode() if encoding else data)
+    except (PoragError, UnicodeError, LookupError) as error:
         raise PoragError(f"Cannot decode {path} ({error}). Save it as UTF-8.") from error
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _guess_encoding(data: bytes) -> str:
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8"
-    try:
-        if "\0" not in data.decode("utf-8"):
-            return "utf-8"
-    except UnicodeDecodeError:
-        # Detectors mistake short Western text for other code pages. Its accents are few and stand apart.
-        if b"\0" not in data and not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", data):
-            return "cp1252"
-    match = from_bytes(data).best()
-    return match.encoding if match else "utf-8"
+    # Of the encodings in use, only UTF-16 and UTF-32 put zero bytes in text.
+    if not encoding and b"\0" not in data and data.decode(errors="replace").encode() != data:
+        logger.warning("%s is not Unicode, so its encoding was guessed. Save it as UTF-8 to be sure.", path)
+    return text
 
 
 def parse_json(text: str, path: Path, **decoder_options: Any) -> list[Any]:

@@ -22,7 +22,8 @@ def _words(text: str) -> list[str]:
     """Like SQuAD's words, but for any script, and with 3.5, 35 and -35 kept apart."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
     text = regex.sub(r"(?<=\p{L})['’.](?=\p{L})|(?<=\d),(?=\d{3}\b)", "", text)
-    words = _WORD.findall(text)
+    # Spreadsheets and data frames turn 12 into 12.0.
+    words = [regex.sub(r"^(-?\d+)\.00?$", r"\1", word) for word in _WORD.findall(text)]
     # An answer may be nothing but an article ("A") or a sign ("%").
     return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
 

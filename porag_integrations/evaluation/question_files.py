@@ -34,7 +34,9 @@ _Record = tuple[str, list[tuple[str, Any]]]  # where it stands in the file, and 
 
 def read_questions(path: Path, encoding: str | None = None) -> list[Question]:
     """Rows that repeat a question add right answers to it."""
-    text = unicodedata.normalize("NFC", read_text(path, encoding))
+    text = read_text(path, encoding)
+    if text.lstrip().startswith("```"):  # Pasted from a chat. The lines stay, so that their numbers hold.
+        text = re.sub(r"(?m)^```\w* *$", "", text)
     suffix = path.suffix.lower()
     looks_like_json = suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
@@ -66,13 +68,20 @@ def _is_header(names: Iterable[str]) -> bool:
     return bool(columns["question"] and columns["answer"])
 
 
+def _clean(value: object) -> str:
+    """Without what copying from pages, terminals and fixed-width exports leaves behind."""
+    text = re.sub(r"\x1b\[[\d;]*m|\0", "", str(value)).replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text).strip()
+
+
 def _question(fields: list[tuple[str, Any]], place: str) -> Question:
     columns = _columns(name for name, _ in fields)
     values = {role: [fields[column][1] for column in columns[role]] for role in columns}
-    texts = [value.strip() for value in values["question"] if isinstance(value, str) and value.strip()]
+    texts = [text for value in values["question"] if isinstance(value, str) and (text := _clean(value))]
     if len(texts) != 1:
         found = ", ".join(repr(name) for name, _ in fields)
-        raise PoragError(f"{place}: expected one question, found {len(texts)}. The fields are {found}.")
+        problem = "more than one question" if texts else "the question is empty or missing"
+        raise PoragError(f"{place}: {problem}. The fields are {found}.")
     answers = _alternatives(values["answer"], place)
     if not answers:
         raise PoragError(f"{place}: {texts[0][:60]!r} has no answer. Add one, or remove it.")
@@ -90,10 +99,10 @@ def _alternatives(value: Any, place: str) -> list[str]:
         return _alternatives(value["text"], place)
     if isinstance(value, bool):
         return ["yes", "true"] if value else ["no", "false"]
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else _clean(value)
     if re.match(r"\[\s*['\"\]]", text):
         try:
-            return [part for item in ast.literal_eval(text) if (part := str(item).strip())]
+            return [part for item in ast.literal_eval(text) if (part := _clean(item))]
         except (ValueError, SyntaxError, TypeError):
             pass  # Text that merely starts like a list.
     return [part.strip() for part in text.split("|") if part.strip()]

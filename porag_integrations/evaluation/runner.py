@@ -2,21 +2,23 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tqdm import tqdm
+
 from ..answer import Answer
 from ..errors import PoragError, unknown
-from ..passage import Passage
+from ..index import Index
+from ..passage import Passage, Searcher
 from .dataset import Dataset, Question
 from .measures import Row
 from .report import build_report
 from .run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from ..index import Index
     from ..porag import Porag
 
 CORPORA = ("pooled", "given", "gold")
@@ -28,15 +30,15 @@ Progress = bool | Callable[[int, int], None]
 
 
 def build_index(
-    dataset: Dataset, index: "Index | None" = None, *, titles: bool = True, progress: bool = False
-) -> "Index":
+    dataset: Dataset, index: Index | None = None, *, titles: bool = True, progress: bool = False
+) -> Index:
     """Add every passage of a benchmark, unsplit, to `index` or to a new one in memory, and return it.
 
     With `titles=False` neither the search nor the model sees the titles.
     """
     if not dataset.corpus:
         raise PoragError(f"{dataset.name} has no passages of its own. Index your documents instead.")
-    index = _open_index(None) if index is None else index
+    index = Index() if index is None else index
     _add_passages(index, list(dataset.corpus.values()), titles, progress)
     return index
 
@@ -48,7 +50,7 @@ def evaluate(
     *,
     limit: int | None = None,
     corpus: str = "pooled",
-    index: "Index | None" = None,
+    index: Searcher | None = None,
     progress: Progress = False,
     **options: Any,
 ) -> dict[str, Any]:
@@ -66,14 +68,16 @@ def evaluate(
         index = rag.index if index is None else index
         if index is None and searches:
             raise PoragError('Your own questions need an index to search, or retrieval="none".')
-    elif index is not None and hasattr(index, "__len__") and len(index) < len(dataset.corpus):
+    elif isinstance(index, Sized) and len(index) < len(dataset.corpus):
         raise PoragError(
             f"The index has {len(index)} passages and {dataset.source} has {len(dataset.corpus)}. "
             "Fill it with build_index, or leave it out."
         )
     folder = RunFolder(out)
-    with folder.locked():
-        own_index = _open_index(folder.path / "index") if index is None and searches else None
+    with folder.locked(), ExitStack() as opened:
+        own_index = None
+        if index is None and searches:
+            own_index = opened.enter_context(Index(folder.path / "index"))
         index = index if own_index is None else own_index
         if index is not None:
             options["index"] = index
@@ -83,7 +87,8 @@ def evaluate(
             "corpus": corpus,
             # The run's own index grows with the limit, and follows from the data set.
             "index_fingerprint": "own" if own_index is not None else getattr(index, "fingerprint", None),
-            "settings": rag.describe(**options),
+            "reranked": getattr(index, "has_reranker", None),
+            "settings": {key: value for key, value in rag.describe(**options).items() if key != "index"},
         }
         rows = folder.begin(settings)
         earlier = folder.earlier_report() if rows else {}
@@ -117,12 +122,6 @@ def _check_request(dataset: Dataset, limit: int | None, corpus: str) -> None:
         raise PoragError(f"The questions of {dataset.name} have no {corpus} passages. Use the pooled corpus.")
 
 
-def _open_index(path: Path | None) -> "Index":
-    from ..index import Index
-
-    return Index(path)
-
-
 def _allowed(question: Question, corpus: str) -> tuple[str, ...]:
     return question.gold_ids if corpus == "gold" else question.given_ids
 
@@ -139,7 +138,7 @@ def _restriction(ids: Sequence[str], where: Mapping[str, Any] | None) -> dict[st
     return {"where": {"$and": [where, only_these]} if where else only_these}
 
 
-def _add_passages(index: "Index", passages: Sequence[Passage], titles: bool, progress: bool) -> None:
+def _add_passages(index: Index, passages: Sequence[Passage], titles: bool, progress: bool) -> None:
     with _progress("Indexing", 0, len(passages), progress) as advance:
         for start in range(0, len(passages), _PASSAGES_PER_STEP):
             step = passages[start : start + _PASSAGES_PER_STEP]
@@ -150,8 +149,6 @@ def _add_passages(index: "Index", passages: Sequence[Passage], titles: bool, pro
 
 @contextmanager
 def _progress(label: str, done: int, total: int, progress: Progress) -> Iterator[Callable[[int], None]]:
-    from tqdm import tqdm
-
     # tqdm, unlike a live display, also writes to a log file. No smoothing: batches finish in bursts.
     with tqdm(desc=label, initial=done, total=total, smoothing=0, disable=progress is not True) as bar:
 

@@ -71,7 +71,7 @@ class ScriptedRag:
     def describe(self, index=None, **options):
         if "typo" in options:
             raise PoragError("Unknown option 'typo'.")
-        return {"model": "scripted", "options": options}
+        return {"model": "scripted", "index": index and index.fingerprint, "options": options}
 
     def ask_many(self, questions, *, overrides=None, on_answer=None, return_exceptions=False, **options):
         assert return_exceptions

@@ -25,6 +25,8 @@ def read(folder, content, name="questions.csv", **options):
     [
         *(TABLE.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
         TABLE.replace("\n", "\r"),
+        f"```csv\n{TABLE}```\n".replace(" ", "\xa0"),
+        TABLE.replace("cost?", "cost?\0") + "\n" * 99,
         TABLE.replace("é", "e\u0301"),
         "Quiz, spring\n,\n" + TABLE.replace("\n", "\r\n,\r\n\r\n"),
         TABLE.replace("\nWhat", "\nquestion,answer\nWhat"),
@@ -56,7 +58,9 @@ def test_json_layouts(tmp_path, content):
     assert [(q.text, q.answers) for q in read(tmp_path, content, "q.json").questions] == EXPECTED
 
 
-def test_a_stated_encoding_wins(tmp_path):
+def test_a_guessed_encoding_is_announced_and_a_stated_one_wins(tmp_path, caplog):
+    read(tmp_path, TABLE.encode("cp1252"))
+    assert "encoding was guessed" in caplog.text
     dataset = read(tmp_path, "question,answer\nKde?,Plzeň\n".encode("cp1250"), encoding="cp1250")
     assert dataset.questions[0].answers == ("Plzeň",)
 
@@ -72,7 +76,7 @@ def test_a_stated_encoding_wins(tmp_path):
         ("q.csv", "question,answer\n", "no questions"),
         ("q.xlsx", b"PK\x03\x04", "Save it as CSV"),
         ("q.jsonl", '{"question": "Who?", "answer": "Zoë"}\n{"question": }\n', "line 2: not valid JSON"),
-        ("q.json", '[{"text": "Who?"}]', "record 1: expected one question"),
+        ("q.json", '[{"text": "Who?"}]', "record 1: the question is empty or missing"),
         ("q.json", "[" * 100_000, "JSON"),
     ],
     ids=lambda value: str(value)[:20],
@@ -99,6 +103,7 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path, pairs, separator):
         ("Li", "It is Li", 0, 0.5, 1),
         ("Li", "Lisbon", 0, 0, 0),
         ("1000", "1,000", 1, 1, 1),
+        ("12.0", "12", 1, 1, 1),
         ("3.5", "35", 0, 0, 0),
         ("-4", "4", 0, 0, 0),
         ("A", "", 0, 0, 0),
