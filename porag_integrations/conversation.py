@@ -57,6 +57,7 @@ class Prompt:
     encoded: Encoded
     passage_ranges: list[tuple[int, int]]
     question_range: tuple[int, int]
+    instruction_range: tuple[int, int] = (0, 0)
 
     def token_range(self, chars: tuple[int, int]) -> tuple[int, int]:
         """The positions of the tokens that overlap these characters."""
@@ -107,9 +108,9 @@ class Conversation:
         unescaped = text.replace("\\n", " ").replace("\\'", "'")
         return " ".join(f"{text} {unescaped}".split())
 
-    def prompt(self, codec: Codec, passages: Sequence[Passage], note: str = "", free: bool = False) -> Prompt:
-        """`note` follows the question. A `free` prompt asks for working, so it drops the answer style."""
-        short = self.style == "short" and not free
+    def prompt(self, codec: Codec, passages: Sequence[Passage], note: str = "") -> Prompt:
+        """`note` follows the question."""
+        short = self.style == "short"
         shown = [passage.titled_text.strip() for passage in passages]
         messages = [dict(message) for message in self.messages]
         asked = f"{self.text}\n\n{note}" if note else self.text
@@ -134,7 +135,7 @@ class Conversation:
         ranges = [(asked_start, asked_start + len(codec.defuse(self.text).strip()))]
         for text in reversed(shown):
             ranges.insert(0, locate(text, ranges[0][0]))
-        return Prompt(encoded, ranges[:-1], ranges[-1])
+        return Prompt(encoded, ranges[:-1], ranges[-1], locate("\n\n".join(system), ranges[0][0]))
 
 
 def _ask(passages: Sequence[str], question: str) -> str:

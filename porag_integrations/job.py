@@ -37,6 +37,17 @@ class Reply:
     confidences: list[Confidence] = field(default_factory=list)
     support: float = 0.0  # The share of its words that its sources or the question hold.
 
+    @property
+    def is_whole(self) -> bool:
+        """Not cut short by the request's budget or time limit."""
+        return self.finish_reason not in ("token_budget", "time_limit")
+
+    @property
+    def confidence(self) -> float:
+        """The geometric mean of its tokens' probabilities."""
+        logs = [math.log(max(token.probability, 1e-30)) for token in self.confidences]
+        return math.exp(sum(logs) / len(logs)) if logs else 0.0
+
 
 @dataclass
 class Job:
@@ -51,10 +62,6 @@ class Job:
     final_kv_bytes: int = 0
     started: float = field(default_factory=time.monotonic)
 
-    @property
-    def deadline(self) -> float:
-        return self.started + (self.options.time_limit or math.inf)
-
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
@@ -63,7 +70,8 @@ class Job:
         options = self.options
         seed = secrets.randbits(63) if options.seed is None else options.seed
         sampling = Sampling(key=(seed,), **options.sampling_settings())
-        return Branch(self, sampling, Budget(options.token_budget or math.inf))
+        deadline = self.started + (options.time_limit or math.inf)
+        return Branch(self, sampling, Budget(options.token_budget or math.inf), deadline)
 
 
 @dataclass
@@ -78,11 +86,11 @@ class Budget:
         if self.parent is not None:
             self.parent.spend(num_tokens)
 
-    def split(self, count: int) -> list["Budget"]:
+    def split(self, count: int, share: float) -> list["Budget"]:
         if self.remaining == math.inf:
             return [Budget(math.inf, self) for _ in range(count)]
-        share, extra = divmod(int(self.remaining), count)
-        return [Budget(share + (index < extra), self) for index in range(count)]
+        each, extra = divmod(int(self.remaining * share), count)
+        return [Budget(each + (index < extra), self) for index in range(count)]
 
 
 @dataclass
@@ -90,32 +98,32 @@ class Branch:
     job: Job
     sampling: Sampling
     budget: Budget
+    deadline: float
     streams: bool = False  # Whether its text is the answer's, to be shown as it is committed.
     _num_children: int = 0
     _num_shown: int = 0
 
     @property
     def is_spent(self) -> bool:
-        return self.budget.remaining < 1 or time.monotonic() >= self.job.deadline
+        return self.budget.remaining < 1 or time.monotonic() >= self.deadline
 
-    def split(self, count: int, **sampling: Any) -> list["Branch"]:
-        """Silent branches with randomness of their own and equal shares of the budget that is left."""
+    def split(self, count: int, share: float = 1.0, **sampling: Any) -> list["Branch"]:
+        """Silent branches with randomness of their own, which divide `share` of the tokens and time left."""
         first, self._num_children = self._num_children, self._num_children + count
+        now = time.monotonic()
+        deadline = now + share * (self.deadline - now)
+        keys = [(*self.sampling.key, first + index) for index in range(count)]
         return [
-            Branch(
-                self.job, replace(self.sampling, key=(*self.sampling.key, first + index), **sampling), budget
-            )
-            for index, budget in enumerate(self.budget.split(count))
+            Branch(self.job, replace(self.sampling, key=key, **sampling), budget, deadline)
+            for key, budget in zip(keys, self.budget.split(count, share), strict=True)
         ]
 
-    def fit(
-        self, passages: Sequence[Passage], reserve: int, note: str = "", free: bool = False
-    ) -> tuple[Prompt, list[Passage]]:
+    def fit(self, passages: Sequence[Passage], reserve: int, note: str = "") -> tuple[Prompt, list[Passage]]:
         """A prompt that leaves `reserve` tokens of the context free, by dropping the last passages."""
         job, kept = self.job, list(passages)
         limit = job.engine.backbone.context_length
         while True:
-            prompt = job.conversation.prompt(job.codec, kept, note, free)
+            prompt = job.conversation.prompt(job.codec, kept, note)
             size = len(prompt.encoded.tokens)
             if size + min(reserve, limit // 2) <= limit or (not kept and size < limit):
                 return prompt, kept
@@ -125,20 +133,30 @@ class Branch:
             kept.pop()
 
     def sequence(
-        self, prompt: Prompt, max_new_tokens: int, stops: Sequence[str] = (), **settings: Any
+        self,
+        prompt: Prompt,
+        max_new_tokens: int,
+        transcript: Transcript,
+        lead: Sequence[int] = (),
+        num_fresh: int = 0,
+        **settings: Any,
     ) -> TokenSequence:
+        """`num_fresh` counts the passages, at the end, that the last hop brought."""
         job, tokens = self.job, prompt.encoded.tokens
-        drafter = job.options.drafter
+        drafter, room = job.options.drafter, job.engine.backbone.context_length - len(tokens)
+        if len(lead) > room:
+            raise PoragError(f"The model's context of {job.engine.backbone.context_length:,} tokens is full.")
         return TokenSequence(
             tokens,
             self.sampling,
-            min(max_new_tokens, job.engine.backbone.context_length - len(tokens)),
+            min(max_new_tokens, room),
             job.end_tokens,
-            Transcript(job.codec, stops),
+            transcript,
+            list(lead),
             meter=job.meter,
             drafting=drafter.start() if drafter else None,
-            eviction=job.options.plan_eviction(prompt),
-            deadline=job.deadline,
+            eviction=job.options.plan_eviction(prompt, lead, num_fresh),
+            deadline=self.deadline,
             **settings,
         )
 
@@ -187,6 +205,9 @@ class Branch:
     def instruct(self, request: str, max_new_tokens: int, stops: Sequence[str] = ()) -> Program[str]:
         """A reply to a prompt of our own, with nothing of the conversation in it."""
         encoded = self.job.codec.encode_chat([{"role": "user", "content": request}])
-        with self.holding(self.sequence(Prompt(encoded, [], (0, 0)), max_new_tokens, stops)) as sequence:
+        sequence = self.sequence(
+            Prompt(encoded, [], (0, 0)), max_new_tokens, Transcript(self.job.codec, stops)
+        )
+        with self.holding(sequence):
             yield from self.decode(sequence)
         return sequence.text.strip()

@@ -8,12 +8,15 @@ from typing import Any
 from .atlas import RETRIEVALS, Adaptive, Once
 from .checks import check_choice, check_number, resolve
 from .conversation import Prompt
+from .critic.retention import EVICTIONS, MIN_BUDGET, Retention
 from .engine.drafts import Drafter
 from .engine.lookahead import Lookahead
 from .engine.lookup import Lookup
 from .engine.sequence import Eviction
 from .errors import PoragError, unknown
 from .passage import Searcher
+from .scalers import SCALERS, Scaler
+from .scalers.solver import MAX_SAMPLES
 
 SPECULATIONS: dict[str, Drafter | None] = {
     "auto": Lookup(max_tokens=15, adaptive=True),
@@ -28,6 +31,10 @@ _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
 _RANGES: dict[str, tuple[float, float, bool]] = {
     "max_passages": (1, 200, True),
     "min_relevance": (0, 1, False),
+    "trigger_threshold": (0, 10**6, False),
+    "kv_budget": (MIN_BUDGET, 10**9, True),
+    "kv_compression": (0, 0.99, False),
+    "samples": (1, MAX_SAMPLES, True),
     "token_budget": (1, 10**9, True),
     "time_limit": (0.001, 10**7, False),
     "temperature": (0, 100, False),
@@ -52,6 +59,12 @@ class Options:
     min_relevance: float = 1e-4
     answer_style: str = "full"
     instructions: str | None = None
+    trigger_threshold: float | None = None
+    kv_budget: int | None = None
+    kv_compression: float | None = None
+    eviction: str | Retention | None = None
+    scaler: str | Scaler | None = None
+    samples: int | None = None
     speculation: str | Drafter = "auto"
     token_budget: int | None = None
     time_limit: float | None = None
@@ -78,7 +91,7 @@ class Options:
             raise PoragError('where must be a dict such as {"team": "a"}.')
         if not isinstance(self.instructions, str | None):
             raise PoragError("instructions must be a string.")
-        _ = self.retrieval_policy, self.drafter, self.stops
+        _ = self.retrieval_policy, self.drafter, self.retention, self.scaler_policy, self.stops
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         valid = [option.name for option in fields(self)]
@@ -93,20 +106,35 @@ class Options:
             raise PoragError('Retrieval needs an index: pass index=, or retrieval="none".')
         if self.index is None and self.where:
             raise PoragError("where filters an index, but there is none: pass index=.")
+        if self.trigger_threshold is not None and not isinstance(self.retrieval_policy, Adaptive):
+            raise PoragError("trigger_threshold needs an index and an adaptive retrieval mode.")
+        if self.samples is not None and self.scaler is None:
+            raise PoragError('samples is the width of a scaler: pass one, such as scaler="self_consistency".')
+        is_unbounded = self.kv_budget is None and self.kv_compression is None and not self.retention.pressure
+        if self.eviction is not None and is_unbounded:
+            raise PoragError("eviction only chooses what to drop: pass kv_budget or kv_compression too.")
 
     @cached_property
     def retrieval_policy(self) -> Adaptive | Once | None:
-        if self.retrieval is None:
-            return None if self.index is None else RETRIEVALS["atlas"]
-        return resolve("retrieval", self.retrieval, RETRIEVALS, Adaptive | Once)
+        default = "none" if self.index is None else "atlas"
+        policy = resolve(
+            "retrieval", default if self.retrieval is None else self.retrieval, RETRIEVALS, Adaptive | Once
+        )
+        if isinstance(policy, Adaptive) and self.trigger_threshold is not None:
+            return policy.with_threshold(self.trigger_threshold)
+        return policy
+
+    @cached_property
+    def retention(self) -> Retention:
+        return resolve("eviction", "critic" if self.eviction is None else self.eviction, EVICTIONS, Retention)
 
     @cached_property
     def drafter(self) -> Drafter | None:
         return resolve("speculation", self.speculation, SPECULATIONS, Drafter)
 
     @cached_property
-    def scaler_policy(self) -> Any:
-        return None
+    def scaler_policy(self) -> Scaler | None:
+        return None if self.scaler is None else resolve("scaler", self.scaler, SCALERS, Scaler)
 
     @cached_property
     def stops(self) -> tuple[str, ...]:
@@ -127,5 +155,9 @@ class Options:
     def sampling_settings(self) -> dict[str, Any]:
         return {name: value for name in SAMPLING_OPTIONS if (value := getattr(self, name)) is not None}
 
-    def plan_eviction(self, prompt: Prompt) -> Eviction | None:
-        return None
+    def plan_eviction(self, prompt: Prompt, lead: Sequence[int], num_fresh: int) -> Eviction | None:
+        fresh = prompt.passage_ranges[len(prompt.passage_ranges) - num_fresh :]
+        protected = [prompt.token_range(c) for c in (prompt.question_range, prompt.instruction_range, *fresh)]
+        return self.retention.plan(
+            [*prompt.encoded.tokens, *lead], self.kv_budget, self.kv_compression, protected
+        )

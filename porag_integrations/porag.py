@@ -9,19 +9,20 @@ from contextlib import aclosing
 from typing import Any, Literal, overload
 
 from .aio import iterate_in_thread
-from .answer import Answer, Event, Usage
-from .atlas.answering import answer
+from .answer import Answer, Candidate, Event, Usage
+from .atlas.answering import answer, refusal
 from .checks import check_number
 from .conversation import Conversation, Question
 from .engine.engine import Engine
 from .engine.loading import load_model
 from .engine.text import Codec
 from .errors import PoragError
-from .job import Job
+from .job import Branch, Job
 from .library import Library
 from .options import SAMPLING_OPTIONS, Options
 from .passage import Searcher
 from .program import Program, drive, together
+from .scalers import Choice, Scaler, Solver
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -210,7 +211,15 @@ class Porag:
         job.started = time.monotonic()
         root = job.root()
         root.streams = streams
-        reply = yield from answer(root)
+        candidates = []
+        if (scaler := job.options.scaler_policy) is None:
+            reply = yield from answer(root)
+        else:
+            choice = yield from _scale(scaler, root)
+            reply, candidates = (
+                choice.winner,
+                [Candidate(other.text, score) for other, score in choice.scored],
+            )
         yield from root.show_text(reply.text)
         meter = job.meter
         usage = Usage(
@@ -225,8 +234,18 @@ class Porag:
             seconds=time.monotonic() - job.started,
         )
         return Answer(
-            reply.text, reply.finish_reason, reply.sources, reply.retrievals, [], usage, job.warnings
+            reply.text, reply.finish_reason, reply.sources, reply.retrievals, candidates, usage, job.warnings
         )
+
+
+def _scale(scaler: Scaler, root: Branch) -> Program[Choice]:
+    """Branches work in silence; only the winner's searches reach the stream."""
+    (branch,) = root.split(1)
+    refused = yield from refusal(branch)
+    choice = Choice(refused, []) if refused else (yield from scaler.run(Solver(branch)))
+    for retrieval in choice.winner.retrievals:
+        yield Event("retrieval", retrieval=retrieval)
+    return choice
 
 
 def _plain(value: Any) -> Any:

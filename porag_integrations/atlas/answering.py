@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+
+from torch import Tensor
 
 from ..answer import Event, Retrieval, Source
 from ..conversation import Prompt
 from ..engine import tap
-from ..engine.sampling import Confidence
+from ..engine.sampling import Confidence, Sampling
 from ..engine.sequence import Sequence as TokenSequence
+from ..engine.text import Transcript
 from ..job import Branch, Reply
 from ..passage import Passage
 from ..program import Program
@@ -21,64 +23,61 @@ NO_EVIDENCE = "The documents contain nothing relevant to this question."
 _CITATION_QUERIES = 16
 
 
-def answer(
-    branch: Branch,
-    *,
-    note: str = "",
-    lead: Sequence[int] = (),
-    sources: Sequence[Source] = (),
-    steer: Callable[..., Any] | None = None,
-) -> Program[Reply]:
-    """Answer the job's question.
+@dataclass(frozen=True)
+class Task:
+    """How one run of the program differs from a plain answer. Scalers set these."""
 
-    `note` follows the question, the answer starts with the `lead` tokens, `sources` replace the first search,
-    and `steer` sets each token's sampling.
-    """
-    return _Answering(branch, note, list(lead), list(sources), steer).run()
+    note: str = ""  # Follows the question.
+    lead: tuple[int, ...] = ()  # The reply starts with these tokens.
+    after: Reply | None = None  # Go on from what this reply read, in place of a first search.
+    steer: Callable[[TokenSequence, Tensor], Sampling] | None = None
+    max_tokens: int | None = None  # This and `stops` replace the caller's.
+    stops: tuple[str, ...] | None = None
+    hidden_chars: int = 0  # How much of the lead's text is left out of the reply.
+    may_hop: bool = True
 
 
-def first_search(branch: Branch) -> Program[tuple[list[Source], list[Retrieval]] | None]:
-    """What is read before writing; None if the documents hold nothing relevant."""
-    answering = _Answering(branch, "", [], [], None)
-    found = yield from answering.search_first()
-    return (answering.sources, answering.retrievals) if found else None
+def answer(branch: Branch, task: Task | None = None) -> Program[Reply]:
+    """Answer the job's question."""
+    return _Answering(branch, task or Task()).run()
+
+
+def refusal(branch: Branch) -> Program[Reply | None]:
+    """The reply if the documents hold nothing relevant, found without the model."""
+    return _Answering(branch, Task()).search_first()
 
 
 class _Answering:
-    def __init__(
-        self,
-        branch: Branch,
-        note: str,
-        lead: list[int],
-        sources: list[Source],
-        steer: Callable[..., Any] | None,
-    ) -> None:
-        self.branch, self.job, self.options = branch, branch.job, branch.job.options
+    def __init__(self, branch: Branch, task: Task) -> None:
+        self.branch, self.job, self.options, self.task = branch, branch.job, branch.job.options, task
         self.policy = self.options.retrieval_policy if self.job.library else None
-        self.note, self.lead, self.steer = note, lead, steer
-        self.sources = sources
+        self.max_tokens = task.max_tokens or self.options.answer_tokens
+        self.lead = list(task.lead)
+        self.sources = list(task.after.sources) if task.after else []
         self.held: list[Passage] = []  # Found, but already in the caller's prompt.
-        self.retrievals: list[Retrieval] = []
+        self.retrievals = list(task.after.retrievals) if task.after else []
         self.confidences: list[Confidence] = []
-        self.num_hops = 0
+        self.num_hops = max((retrieval.hop for retrieval in self.retrievals), default=0)
         self.is_stuck = False
 
     def run(self) -> Program[Reply]:
-        if not self.sources and not (yield from self.search_first()):
-            return Reply(NO_EVIDENCE, "no_evidence", retrievals=self.retrievals)
+        if not self.sources and (refused := (yield from self.search_first())):
+            return refused
+        stops = self.options.stops if self.task.stops is None else self.task.stops
         cache = None
         with ExitStack() as stack:
             while True:
-                prompt, kept = self.branch.fit(self.sources, self.options.answer_tokens, self.note)
+                prompt, kept = self.branch.fit(self.sources, self.max_tokens, self.task.note)
                 del self.sources[len(kept) :]
                 sequence = self.branch.sequence(
                     prompt,
-                    self.options.answer_tokens,
-                    self.options.stops,
-                    lead=self.lead,
+                    self.max_tokens,
+                    Transcript(self.job.codec, stops, self.task.hidden_chars),
+                    self.lead,
+                    num_fresh=sum(0 < source.hop == self.num_hops for source in self.sources),
                     observes=bool(self.policy or self.options.scaler_policy),
                     pooling=self._pooling(),
-                    steer=self.steer,
+                    steer=self.task.steer,
                     cache=cache,
                 )
                 stack.enter_context(self.branch.holding(sequence))
@@ -89,12 +88,12 @@ class _Answering:
                 self.confidences += sequence.confidences[: rollback - sequence.num_given]
                 cache, sequence.cache = sequence.cache, None
 
-    def search_first(self) -> Program[bool]:
-        """False if there is nothing to answer from."""
+    def search_first(self) -> Program[Reply | None]:
+        """Returns a refusal if there is nothing to answer from."""
         library, conversation, policy = self.job.library, self.job.conversation, self.policy
         if library is None or policy is None or (isinstance(policy, Adaptive) and not policy.search_first):
-            return True
-        limit = self.options.max_passages
+            return None
+        limit, self.retrievals = self.options.max_passages, []
         found = library.search(
             conversation.query, max(limit // 2, 1) if isinstance(policy, Adaptive) else limit
         )
@@ -104,7 +103,9 @@ class _Answering:
         yield from self._read(self._unread(found), Retrieval(conversation.query, 0, "initial"))
         if not found and conversation.brings_context:
             self.job.warn("The documents contain nothing relevant; the answer rests on the prompt alone.")
-        return bool(found) or conversation.brings_context or self.options.min_relevance == 0
+        if found or conversation.brings_context or self.options.min_relevance == 0:
+            return None
+        return Reply(NO_EVIDENCE, "no_evidence", retrievals=self.retrievals)
 
     def _pooling(self) -> float | None:
         return getattr(self.policy.query, "pooling", None) if isinstance(self.policy, Adaptive) else None
@@ -114,7 +115,8 @@ class _Answering:
         policy = self.policy
         if not isinstance(policy, Adaptive) or self.is_stuck or self.num_hops >= policy.max_hops:
             return 0
-        return min(policy.passages_per_hop, self.options.max_passages - len(self.sources))
+        room = min(policy.passages_per_hop, self.options.max_passages - len(self.sources))
+        return room if self.task.may_hop else 0
 
     def _write(self, sequence: TokenSequence, prompt: Prompt) -> Program[int | None]:
         """Write to the end, or return the position to roll back to, now that more has been read."""
@@ -159,9 +161,7 @@ class _Answering:
             return False
         self.num_hops += 1
         new = self._unread(found)[:room]
-        _, fitting = self.branch.fit(
-            [*self.sources, *new], len(self.lead) + self.options.answer_tokens, self.note
-        )
+        _, fitting = self.branch.fit([*self.sources, *new], len(self.lead) + self.max_tokens, self.task.note)
         new = fitting[len(self.sources) :]
         trace = Retrieval(
             query,
@@ -195,14 +195,15 @@ class _Answering:
             yield Event("retrieval", retrieval=self.retrievals[-1])
 
     def _reply(self, sequence: TokenSequence, prompt: Prompt) -> Reply:
+        text = sequence.text[self.task.hidden_chars :]
         cited, support = find_support(
-            sequence.text,
+            text,
             self.job.conversation.query,
             self.sources,
             lambda: _attention_shares(sequence, prompt),
         )
         return Reply(
-            sequence.text,
+            text,
             sequence.finish_reason or "stop",
             [replace(source, cited=index in cited) for index, source in enumerate(self.sources)],
             self.retrievals,

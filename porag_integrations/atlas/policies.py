@@ -1,6 +1,6 @@
 """The values of the `retrieval` option."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
 
 from ..checks import check_number
 from ..errors import PoragError
@@ -34,6 +34,13 @@ class Adaptive:
             raise PoragError("triggers must be a tuple of objects with a check(span) method.")
         if not isinstance(self.query, Query):
             raise PoragError("query must be an object with a search(span, signal, library, k) method.")
+
+    def with_threshold(self, threshold: float) -> "Adaptive":
+        """The same policy, with another threshold for its first trigger."""
+        first = self.triggers[0] if self.triggers else None
+        if not (is_dataclass(first) and hasattr(first, "threshold")):
+            raise PoragError("trigger_threshold needs a first trigger that has a threshold.")
+        return replace(self, triggers=(replace(first, threshold=threshold), *self.triggers[1:]))  # type: ignore[type-var]
 
 
 RETRIEVALS: dict[str, Adaptive | Once | None] = {

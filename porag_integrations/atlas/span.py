@@ -83,7 +83,7 @@ class Span:
         self.prompt = prompt
         self.question_position = prompt.token_range(prompt.question_range)[0]
         self.hop = hop  # How many hops came before it.
-        self.is_first = start == len(sequence.prompt)
+        self.is_first = start == sequence.num_given
         self._sequence = sequence
         self._ends = [min(end, len(sequence.text)) for end in sequence.transcript.ends]
         self._first_char, self._last_char = self._char_at(start), self._char_at(end)

@@ -78,7 +78,7 @@ class _CacheReader:
         self._start, self._end = cache.num_slots, cache.num_slots + self._size
         self._last_position = max(work.positions)
         self._is_chain = work.is_chain
-        self._flash = backbone.flash if self._is_chain and not cache.has_holes else None
+        self._flash = backbone.flash if self._is_chain and not (cache.has_holes or work.gap) else None
         self._biases: dict[int | None, Tensor] = {}
         cache.num_mirrored = min(cache.num_mirrored, self._start)
 

@@ -76,14 +76,7 @@ class Scheduler:
             return
         sequence.cache = cache
         if source is not None and length:
-            cache.resize(
-                max(
-                    self._capacity(
-                        sequence, length, source.num_slots if source.positions is not None else length
-                    ),
-                    1,
-                )
-            )
+            cache.resize(self._capacity(sequence, length, min(length, source.num_slots)))
             cache.copy_prefix(source, length)
             self.prefixes.touch(source)
         sequence.admitted = True
@@ -117,7 +110,7 @@ class Scheduler:
         end = len(sequence.tokens) + max(remaining, 0)
         spare = MAX_DRAFT_TOKENS if sequence.drafting else 0
         if sequence.eviction is not None and (stop := sequence.eviction.next_stop(num_tokens)) < end:
-            end, spare = stop, max(spare, len(sequence.eviction.probes(stop)))
+            end, spare = stop, max(spare, len(sequence.eviction.probes(stop)[0]))
         return num_slots + end - num_tokens + spare
 
     def _add_work(self, batch: list[Work], sequence: Sequence, room: int) -> None:
@@ -134,18 +127,21 @@ class Scheduler:
             end = min(end, start + room, stop or end)
         samples = end == len(sequence.tokens) and sequence.finish_reason is None
 
-        guesses = Draft()
+        guesses, gap = Draft(), 0
         if samples and end - start == 1 and sequence.drafting is not None:
             guesses = sequence.drafting.propose(sequence.tokens, self._max_depth(sequence, stop))
-        elif eviction and end == stop and not samples and (probes := eviction.probes(end)):
-            guesses = Draft(probes, list(range(-1, len(probes) - 1)))
+        elif eviction and end == stop and not samples:
+            probes, first_position = eviction.probes(end)
+            guesses, gap = Draft(probes, list(range(-1, len(probes) - 1))), first_position - end
 
         num_known = end - start
         wanted = min(num_known, eviction.window) if eviction else int(sequence.observes)
         num_tapped = wanted + len(guesses.tokens) if wanted else 0
         if (needed := cache.num_slots + num_known + len(guesses.tokens)) > cache.capacity:
             cache.resize(max(needed, self._capacity(sequence, start, cache.num_slots)))
-        batch.append(Work(sequence, cache, sequence.tokens[start:end], guesses, samples, num_tapped, stop))
+        batch.append(
+            Work(sequence, cache, sequence.tokens[start:end], guesses, samples, num_tapped, stop, gap)
+        )
 
     def _max_depth(self, sequence: Sequence, stop: int | None) -> int:
         """A draft may not pass the token limit, an eviction, or a change of rotation."""

@@ -25,8 +25,8 @@ class Eviction(Protocol):
     def next_stop(self, num_tokens: int) -> int:
         """The first length above `num_tokens` at which to evict. No step runs past it."""
 
-    def probes(self, num_tokens: int) -> list[int]:
-        """Tokens to run, and not keep, at the stop `num_tokens`: `evict` gets their queries."""
+    def probes(self, num_tokens: int) -> tuple[list[int], int]:
+        """Tokens to run but not keep at a stop, and their first position. `evict` gets their queries."""
 
     def evict(self, cache: KVCache, probe_queries: Tensor | None) -> None: ...
 
@@ -63,6 +63,8 @@ class Sequence:
         if self.transcript is not None:
             for token in self.lead:
                 self.transcript.push(token)
+        if self.lead and (self.lead[-1] in self.end_tokens or (self.transcript and self.transcript.stopped)):
+            self.finish("stop")
 
     @property
     def output(self) -> list[int]:

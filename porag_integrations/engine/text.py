@@ -82,12 +82,13 @@ def _plain_chat(messages: Sequence[Message]) -> str:
 class Transcript:
     """Text that grows a token at a time, in whole characters, and ends at the first stop string."""
 
-    def __init__(self, codec: Codec, stops: Sequence[str] = ()) -> None:
+    def __init__(self, codec: Codec, stops: Sequence[str] = (), first_stop_char: int = 0) -> None:
         self.text = ""
         self.ends: list[int] = []  # The length of the text after each token.
         self.stopped = False
         self._codec = codec
         self._stops = stops
+        self._first_stop_char = first_stop_char
         self._window: list[int] = []  # Decoders treat a first token specially, so old ones lead the new.
         self._num_written = 0
 
@@ -115,7 +116,9 @@ class Transcript:
         self._window = self._window[self._num_written :]
         self._num_written = len(self._window)
         text = self.text + new[len(old) :]
-        starts = [text.find(stop, max(0, len(self.text) - len(stop))) for stop in self._stops]
+        starts = [
+            text.find(stop, max(self._first_stop_char, len(self.text) - len(stop))) for stop in self._stops
+        ]
         if found := [start for start in starts if start >= 0]:
             text, self.stopped = text[: min(found)], True
         self.text = text  # Assigned once: a stream reads it from another thread.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .cache import KVCache
-from .drafts import Draft
+from .drafts import ROOT, Draft
 from .sequence import Sequence
 
 
@@ -22,6 +22,7 @@ class Work:
     samples: bool  # Whether the known tokens reach the end of the sequence, so that a new one follows.
     num_tapped: int  # How many of the last rows' queries are wanted.
     evicts_at: int | None
+    gap: int = 0  # Positions skipped between the known tokens and the probes.
 
     @property
     def tokens(self) -> list[int]:
@@ -40,7 +41,7 @@ class Work:
         start = len(self.cache.tokens)
         positions = list(range(start, start + len(self.known)))
         for parent in self.guesses.parents:
-            positions.append(positions[len(self.known) + parent] + 1)
+            positions.append(positions[len(self.known) + parent] + 1 + (self.gap if parent == ROOT else 0))
         return positions
 
     def ancestry(self) -> Tensor:

@@ -1,0 +1,35 @@
+"""Best-of-N (D.2): sample answers and keep the one that is rated highest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..answer import Source
+from ..checks import check_number
+from ..program import Program
+from .solver import Choice, Settings, Solver
+
+
+@dataclass(frozen=True)
+class BestOfN(Settings):
+    """`rater(question, answer, sources)` replaces the model's own rating; higher is better."""
+
+    samples: int = 4
+    temperature: float = 0.7
+    rating_temperature: float = 1.0
+    rater: Callable[[str, str, Sequence[Source]], float] | None = None
+
+    def run(self, solver: Solver) -> Program[Choice]:
+        count, temperature = solver.width(self.samples), solver.setting("temperature", self.temperature)
+        yield from solver.progress(f"Writing {count} answers")
+        share = 1.0 if self.rater else 0.85
+        replies = yield from solver.each(
+            count, lambda branch, _: branch.answer(), share, temperature=temperature
+        )
+        yield from solver.progress("Rating them")
+        if self.rater is None:
+            ratings = yield from solver.ratings(replies, self.rating_temperature)
+        else:
+            ratings = [self.rater(solver.question, reply.text, reply.sources) for reply in replies]
+            for rating in ratings:
+                check_number("The rater's result", rating, -1e30, 1e30)
+        return Choice.best(list(zip(replies, map(float, ratings), strict=True)))

@@ -1,0 +1,50 @@
+"""CoT Decoding (D.5): go on from each of the likeliest first tokens, and keep the most decided path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..program import Program
+from .solver import Choice, Settings, Solver
+from .voting import clusters
+
+
+@dataclass(frozen=True)
+class CotDecoding(Settings):
+    """The paper keeps each group's best path, which cannot change the winner; with `merge`, a group's adds up."""
+
+    samples: int = 5  # k
+    damping: float = 0.3  # alpha
+    position_decay: float = 0.95  # w_j = decay ** j
+    merge: bool = True
+    similarity: float = 0.8
+
+    def run(self, solver: Solver) -> Program[Choice]:
+        logits = yield from solver.part(0.5).next_logits()
+        if logits is None:
+            return Choice.best([((yield from solver.answer()), 0.0)])
+        probs, tokens = (part.tolist() for part in logits.softmax(0).topk(max(solver.width(self.samples), 2)))
+        count = solver.width(self.samples)
+        yield from solver.progress(f"Following {count} first tokens")
+        replies = yield from solver.each(count, lambda branch, index: branch.answer(lead=[tokens[index]]))
+
+        scores = {}
+        for index, reply in enumerate(replies):
+            # The first token's own lead over its best rival: negative for all paths but the greedy one.
+            first_margin = probs[index] - probs[int(index == 0)]
+            scores[id(reply)] = self.reliability([first_margin, *(c.margin for c in reply.confidences)])
+        if not self.merge:
+            return Choice.best([(reply, scores[id(reply)]) for reply in replies])
+        return Choice.best(
+            [
+                (max(group, key=lambda reply: scores[id(reply)]), sum(scores[id(reply)] for reply in group))
+                for group, _ in clusters(replies, solver.question, self.similarity)
+            ]
+        )
+
+    def reliability(self, margins: Sequence[float]) -> float:
+        """Eq. 56-58."""
+        weights = [self.position_decay**place for place in range(len(margins))]
+        damped = [
+            margin * (1 - self.damping * place / len(margins)) for place, margin in enumerate(margins, 1)
+        ]
+        return sum(value * weight for value, weight in zip(damped, weights, strict=True)) / sum(weights)
