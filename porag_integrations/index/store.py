@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import PoragError
 from .filters import Filter, field_values
 from .records import FORMAT_VERSION, Change, FileState, Record, Stamp, Vectors, require_known_format
-from .terms import document_terms, match_expression
+from .terms import document_terms, query_terms
 
 # Rows are never updated and their numbers never reused, so "everything up to row N, less `removed`"
 # describes exactly what a vector index holds. `spare` keeps vectors that no passage has at the moment.
@@ -39,6 +39,8 @@ CREATE TABLE spare (text_digest BLOB PRIMARY KEY, vector BLOB NOT NULL)
 _RECORD = "id, owner, text, metadata, start, stop"
 _LISTED = "(SELECT value FROM json_each(?))"
 _TIE_MARGIN = 32
+# Up to this many passages, a keyword search is quick whatever its terms.
+_SMALL = 1_000
 
 
 def _record(values: Sequence[Any]) -> Record:
@@ -71,6 +73,8 @@ class Store:
             if self._one("PRAGMA user_version") == 0:
                 self._create()
             require_known_format(self._one("PRAGMA user_version"), self.label)
+            self._db.execute("PRAGMA temp_store = MEMORY")
+            self._db.execute("CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, keywords, row)")
 
     def _create(self) -> None:
         for attempts_left in reversed(range(100)):
@@ -194,8 +198,22 @@ class Store:
 
     def keyword_search(self, query: str, limit: int, where: Filter | None) -> list[tuple[int, float]]:
         """(row, BM25 score), best first; ties go to the smaller passage id."""
-        if not (expression := match_expression(query)):
+        terms = query_terms(query)
+        # BM25 gives no weight to a term that half of all passages have, yet it costs the most to look up.
+        select = "SELECT term FROM vocabulary WHERE term = ? AND 2 * doc >= (SELECT passages FROM summary)"
+        rarer = [term for term in terms if not self._one(select, term)]
+        if (
+            self.count() > _SMALL
+            and len(rarer) < len(terms)
+            and len(hits := self._matches(rarer, limit, where)) == limit
+        ):
+            return hits
+        return self._matches(terms, limit, where)
+
+    def _matches(self, terms: list[str], limit: int, where: Filter | None) -> list[tuple[int, float]]:
+        if not terms:
             return []
+        expression = " OR ".join(f'"{term}"' for term in terms)
         select = "SELECT rowid AS row, -bm25(keywords) AS score FROM keywords WHERE keywords MATCH ?"
         parameters: tuple[Any, ...] = (expression,)
         if where:

@@ -44,8 +44,8 @@ def document_terms(text: str) -> str:
     return " ".join(_stems(_words(text)))
 
 
-def match_expression(query: str) -> str:
-    """An FTS5 query for any of the terms; stop words count only in a query that has nothing else."""
+def query_terms(query: str) -> list[str]:
+    """Stop words count only in a query that has nothing else."""
     words = _words(query)
     terms = dict.fromkeys(_stems([word for word in words if word not in _STOP_WORDS] or words))
-    return " OR ".join(f'"{term}"' for term in list(terms)[:_MAX_QUERY_TERMS])
+    return list(terms)[:_MAX_QUERY_TERMS]
