@@ -1,0 +1,128 @@
+"""`PoragQueryEngine`: a question in, an answer with its source nodes out."""
+
+import copy
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing, closing
+from functools import partial
+from typing import Any, Self
+
+from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.base.response.schema import (
+    RESPONSE_TYPE,
+    AsyncStreamingResponse,
+    Response,
+    StreamingResponse,
+)
+from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
+from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation.events.retrieval import RetrievalEndEvent, RetrievalStartEvent
+from llama_index.core.instrumentation.span import active_span_id
+from llama_index.core.schema import QueryBundle, QueryType
+
+from porag_integrations import Answer, Event, Porag
+from porag_integrations.foreign import answer_details, bind, merged
+
+from .nodes import to_node
+
+_dispatcher = get_dispatcher(__name__)
+
+
+class PoragQueryEngine(BaseQueryEngine):
+    """Answers from an index, retrieving again in mid-answer when it needs to.
+
+    Takes the arguments of `Porag`, or `rag=` to share one. Any option of `Porag.ask` can be given here and to
+    each query. With `streaming`, a response's `source_nodes` and `metadata` are filled as its stream ends.
+    """
+
+    def __init__(
+        self, *, streaming: bool = False, callback_manager: CallbackManager | None = None, **settings: Any
+    ) -> None:
+        super().__init__(callback_manager)
+        bound = bind(settings)
+        self.rag: Porag = bound["rag"]
+        self.options: dict[str, Any] = bound["options"]
+        self.streaming = streaming
+
+    # LlamaIndex gives an override the span of the method that it replaces, so we unwrap to open just one.
+    def query(self, str_or_query_bundle: QueryType, **options: Any) -> RESPONSE_TYPE:
+        return inspect.unwrap(BaseQueryEngine.query)(self._for_call(options), str_or_query_bundle)
+
+    async def aquery(self, str_or_query_bundle: QueryType, **options: Any) -> RESPONSE_TYPE:
+        return await inspect.unwrap(BaseQueryEngine.aquery)(self._for_call(options), str_or_query_bundle)
+
+    def _for_call(self, options: dict[str, Any]) -> Self:
+        engine = copy.copy(self)
+        engine.streaming = options.pop("streaming", self.streaming)
+        engine.options = merged(self.options, options)
+        return engine
+
+    def _get_prompt_modules(self) -> dict[str, Any]:
+        return {}
+
+    def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        question, parts = query_bundle.query_str, _unfilled()
+        finish = partial(self._finish, parts, active_span_id.get())
+        response: RESPONSE_TYPE
+        with self.callback_manager.event(CBEventType.QUERY, {EventPayload.QUERY_STR: question}) as event:
+            if self.streaming:
+                response = StreamingResponse(
+                    _text(self.rag.stream(question, **self.options), finish), **parts
+                )
+            else:
+                response = Response(finish(self.rag.ask(question, **self.options)), **parts)
+            event.on_end({EventPayload.RESPONSE: response})
+        return response
+
+    async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        question, parts = query_bundle.query_str, _unfilled()
+        finish = partial(self._finish, parts, active_span_id.get())
+        response: RESPONSE_TYPE
+        with self.callback_manager.event(CBEventType.QUERY, {EventPayload.QUERY_STR: question}) as event:
+            if self.streaming:
+                events = self.rag.astream(question, **self.options)
+                response = AsyncStreamingResponse(_atext(events, finish), **parts)
+            else:
+                response = Response(finish(await self.rag.aask(question, **self.options)), **parts)
+            event.on_end({EventPayload.RESPONSE: response})
+        return response
+
+    def _finish(self, parts: dict[str, Any], span_id: str | None, answer: Answer) -> str:
+        """Fill in the response, report each search, and return the text."""
+        nodes = list(map(to_node, answer.sources))
+        parts["source_nodes"].extend(nodes)
+        parts["metadata"].update(answer_details(self.rag, answer))
+        for retrieval in answer.retrievals:
+            query = retrieval.query
+            found = [node for node in nodes if node.node_id in retrieval.passage_ids]
+            _dispatcher.event(RetrievalStartEvent(str_or_query_bundle=query, span_id=span_id))
+            with self.callback_manager.event(CBEventType.RETRIEVE, {EventPayload.QUERY_STR: query}) as event:
+                event.on_end({EventPayload.NODES: found})
+            _dispatcher.event(RetrievalEndEvent(str_or_query_bundle=query, nodes=found, span_id=span_id))
+        return answer.text
+
+
+def _unfilled() -> dict[str, Any]:
+    return {"source_nodes": [], "metadata": {}}
+
+
+def _text(
+    events: Generator[Event, None, None], finish: Callable[[Answer], str]
+) -> Generator[str, None, None]:
+    with closing(events):
+        for event in events:
+            if event.type == "text":
+                yield event.text
+            elif event.answer:
+                finish(event.answer)
+
+
+async def _atext(
+    events: AsyncGenerator[Event, None], finish: Callable[[Answer], str]
+) -> AsyncGenerator[str, None]:
+    async with aclosing(events):
+        async for event in events:
+            if event.type == "text":
+                yield event.text
+            elif event.answer:
+                finish(event.answer)

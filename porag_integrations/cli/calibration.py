@@ -1,0 +1,57 @@
+"""`porag calibrate`: the trigger threshold at which a chosen share of questions hop."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..checks import check_number
+from ..errors import PoragError
+from .flags import MODEL, OPTIONS, SOURCE, Given, JsonOption, QuietOption, with_flags
+from .opening import check_options, check_source, counted, load_rag, opened_source, quiet_models
+from .terminal import show, show_json
+
+
+@with_flags(source=SOURCE, model=MODEL, options=OPTIONS)
+def calibrate_command(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="QUESTIONS_FILE", help="A .txt file, one question a line, or a qa data set."),
+    ],
+    *,
+    rate: Annotated[float, typer.Option(help="The share of questions that should hop, from 0 to 1.")],
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+    source: Given,
+    model: Given,
+    options: Given,
+) -> None:
+    """Find the --trigger-threshold at which a given share of your questions search again."""
+    check_number("rate", rate, 0, 1)
+    questions = _read_questions(file)
+    check_source(source, options)
+    check_options(options)
+
+    from ..evaluation.calibration import calibrate
+
+    with quiet_models(), opened_source(source, model, quiet) as index:
+        result = calibrate(load_rag(model, index, quiet), questions, rate, **options)
+    if as_json:
+        show_json(asdict(result))
+        return
+    show(f"--trigger-threshold {result.threshold}", bold=True)
+    show(f"At this threshold, {result.achieved_rate:.0%} of {counted(result.num_questions, 'question')} hop.")
+    if result.note:
+        show(result.note)
+
+
+def _read_questions(file: Path) -> list[str]:
+    from ..evaluation import load_dataset
+    from ..evaluation.files import read_text
+
+    if file.suffix.lower() != ".txt":
+        return [question.text for question in load_dataset("qa", file).questions]
+    if questions := [line.strip() for line in read_text(file).splitlines() if line.strip()]:
+        return questions
+    raise PoragError(f"{file} holds no questions.")

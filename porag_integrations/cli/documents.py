@@ -1,0 +1,119 @@
+"""`porag index` and `porag search`."""
+
+from dataclasses import asdict
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import PoragError
+from .flags import (
+    DEVICE,
+    READING,
+    RERANKER,
+    STORAGE,
+    WHERE,
+    Flag,
+    Given,
+    JsonOption,
+    QuietOption,
+    refuse,
+    with_flags,
+)
+from .opening import add_files, counted, no_text_in, open_index, quiet_models, require_passages
+from .terminal import place_of, show, show_json
+
+if TYPE_CHECKING:
+    from ..index import AddReport, CheckReport
+
+IndexOption = Annotated[
+    str, typer.Option("--index", metavar="DIR", help="The index: a folder or a Chroma server's URL.")
+]
+_WAIT = Flag("wait_seconds", float, "How long to wait for another writer.")
+
+
+@with_flags(reading=READING, storage=(*STORAGE, DEVICE, _WAIT))
+def index_command(
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Files and folders.")] = None,
+    *,
+    location: IndexOption,
+    remove: Annotated[bool, typer.Option("--remove", help="Take the paths out of the index.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Verify the index. Loads no model.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Verify it, and rebuild what is faulty.")] = False,
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+    reading: Given,
+    storage: Given,
+) -> None:
+    """Bring an index up to date with files and folders, or verify it."""
+    if check or repair:
+        if paths or remove:
+            raise PoragError("--check and --repair verify the whole index, and take no PATH or --remove.")
+        refuse(reading, READING, "to a check")
+        with open_index(location, storage, create=False) as index:
+            _show_check(index.check(repair), as_json)
+    elif not paths:
+        raise PoragError("Name the files or folders, or pass --check.")
+    elif remove:
+        refuse(reading, READING, "to --remove")
+        with open_index(location, storage, create=False) as index:
+            removed = sum(index.remove(path) for path in paths)
+        if as_json:
+            show_json({"removed": removed})
+        else:
+            show(f"Removed {counted(removed, 'passage')}.")
+    else:
+        with quiet_models(), open_index(location, storage | reading, create=True) as index:
+            report = add_files(index, paths, reading, quiet)
+            if not any(file.passages or file.status == "removed" for file in report):
+                raise no_text_in(paths)
+            _show_added(report, len(index), as_json)
+
+
+def _show_added(report: "AddReport", num_passages: int, as_json: bool) -> None:
+    if as_json:
+        show_json(report.to_dict() | {"passages": num_passages})
+        return
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items())
+    show(
+        f"Files: {counts}. Embedded {counted(report.embedded, 'passage')}; the index holds {num_passages:,}."
+    )
+
+
+def _show_check(report: "CheckReport", as_json: bool) -> None:
+    if as_json:
+        show_json(report.to_dict())
+    else:
+        show(f"{counted(report.passages, 'passage')}, embedded with {report.embedder or 'an unknown model'}.")
+        for label, findings in (("Repaired", report.repaired), ("Problem", report.problems)):
+            for finding in findings:
+                show(f"{label}: {finding}")
+        show("The index is sound." if report.ok else "The index is faulty. --repair rebuilds what it can.")
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+@with_flags(storage=(WHERE, *STORAGE, RERANKER, DEVICE))
+def search_command(
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    *,
+    location: IndexOption,
+    k: Annotated[int, typer.Option("-k", help="How many passages.")] = 4,
+    mode: Annotated[str, typer.Option(help="hybrid, vector or keyword.")] = "hybrid",
+    as_json: JsonOption = False,
+    storage: Given,
+) -> None:
+    """Show the passages that best match a query."""
+    where = storage.pop("where", None)
+    with open_index(location, storage, create=False) as index:
+        require_passages(index)
+        with quiet_models():
+            passages = index.search(query, k, where, mode=mode)
+    if as_json:
+        show_json([asdict(passage) for passage in passages])
+        return
+    for number, passage in enumerate(passages, 1):
+        show(f"[{number}] {place_of(passage)} (score {passage.score:.3f})", bold=True)
+        show(indent(passage.text.strip(), "    "), end="\n\n")
+    if not passages:
+        show("No passage matches.")

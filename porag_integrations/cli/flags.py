@@ -1,0 +1,204 @@
+"""Flags that several commands share, each declared once.
+
+A group reaches its command as one dict that holds only the flags that were given, so every default, and every
+check of a value, stays with the Python API.
+"""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import PoragError
+
+Given = dict[str, Any]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str  # The Python keyword.
+    kind: Any
+    help: str
+    metavar: str | None = None
+    spelling: str | None = None
+    parse: Callable[[Any], Any] | None = None
+
+    @property
+    def option(self) -> str:
+        return self.spelling or f"--{self.name.replace('_', '-')}"
+
+
+def _pair(item: str, separator: str, example: str) -> tuple[str, str]:
+    key, found, value = item.partition(separator)
+    if not found or not key.strip():
+        raise PoragError(f"Expected the form {example}, not {item!r}.")
+    return key.strip(), value.strip()
+
+
+def _condition(item: str) -> Any:
+    if item.lstrip().startswith("{"):
+        try:
+            return json.loads(item)
+        except (ValueError, RecursionError) as error:
+            raise PoragError(f"--where is not valid JSON: {error}.") from None
+    key, text = _pair(item, "=", "--where team=a, or a JSON filter")
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {key: text}
+    # The shell does not say whether 2024 is a number or a string, so it matches both.
+    return {key: [value, text] if isinstance(value, int | float) else value}
+
+
+def _where(items: list[str]) -> Any:
+    conditions = list(map(_condition, items))
+    return conditions[0] if len(conditions) == 1 else {"$and": conditions}
+
+
+def _headers(items: list[str]) -> dict[str, str]:
+    return dict(_pair(item, ":", "--header 'Name: value'") for item in items)
+
+
+def _unless_none(name: str) -> str | None:
+    return None if name == "none" else name
+
+
+WHERE = Flag("where", list[str], "A metadata filter: KEY=VALUE, or JSON. Repeatable.", "FILTER", parse=_where)
+DOCS = Flag("docs", list[str], "A file or folder to index in memory. Repeatable.", "PATH")
+DEVICE = Flag("device", str, "cuda, mps or cpu. Default: the best at hand.")
+RERANKER = Flag("reranker", str, "A cross-encoder's name or folder, or none.", parse=_unless_none)
+
+# The fields of `Options`.
+OPTIONS = (
+    Flag("retrieval", str, "atlas (default), once, none, dragin, flare or atlas_paper."),
+    Flag("trigger_threshold", float, "How strong a signal starts a hop. See porag calibrate."),
+    Flag("max_passages", int, "The most passages read for one answer."),
+    WHERE,
+    Flag("min_relevance", float, "Below this reranker score, the documents hold nothing relevant."),
+    Flag("answer_style", str, "full (default) or short."),
+    Flag("instructions", str, "Added to the system message."),
+    Flag("speculation", str, "auto (default), none, lookup or lookahead."),
+    Flag("kv_budget", int, "The most KV cache entries for each head."),
+    Flag("kv_compression", float, "The share of the KV cache to drop."),
+    Flag("eviction", str, "The method that chooses which cache entries to keep."),
+    Flag("scaler", str, "A test-time method, such as self_consistency or best_of_n."),
+    Flag("samples", int, "A scaler's width."),
+    Flag("token_budget", int, "The most tokens generated for one answer, over all branches."),
+    Flag("time_limit", float, "The most seconds for one answer."),
+    Flag("max_new_tokens", int, "The most tokens in the answer."),
+    Flag("temperature", float, "Sample at this temperature. Default: greedy."),
+    Flag("top_p", float, "As in transformers."),
+    Flag("top_k", int, "As in transformers."),
+    Flag("min_p", float, "As in transformers."),
+    Flag("repetition_penalty", float, "As in transformers."),
+    Flag("no_repeat_ngram_size", int, "As in transformers."),
+    Flag("seed", int, "Makes sampling repeatable."),
+    Flag("stop", list[str], "End the answer before this text. Repeatable."),
+)
+# The other arguments of `Porag`.
+MODEL = (
+    Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
+    Flag("tokenizer", str, "A name or folder, if not the model's."),
+    Flag("adapter", str, "A PEFT adapter's name or folder."),
+    DEVICE,
+    Flag("dtype", str, "float32, bfloat16 or float16."),
+    Flag("quantization", str, "nf4 or int8."),
+    Flag("attention", str, "auto (default), sdpa or flash_attention_2."),
+    Flag(
+        "cuda_graphs", bool, "Decode with CUDA graphs (default).", spelling="--cuda-graphs/--no-cuda-graphs"
+    ),
+    Flag("max_batch_size", int, "The most sequences in one step."),
+    Flag("max_queue_size", int, "The most requests that wait."),
+    Flag("prefix_cache_bytes", int, "Memory for prompt prefixes that are kept for reuse."),
+)
+# The arguments of `Index` that matter to any use of one.
+STORAGE = (
+    Flag("collection", str, "Which collection of the index."),
+    Flag("embedder", str, "A model's name or folder. Default: the index's own, or all-MiniLM-L6-v2."),
+    Flag("query_prefix", str, "Put before each query, for embedders such as E5."),
+    Flag("document_prefix", str, "Put before each passage."),
+    Flag("headers", list[str], "For a Chroma server. Repeatable.", "NAME:VALUE", "--header", _headers),
+)
+# The arguments of `Index.add`, and the fields of `Limits`.
+WALK = (
+    Flag("include", list[str], "Read only files that match this .gitignore pattern. Repeatable.", "PATTERN"),
+    Flag("exclude", list[str], "Leave out what matches this pattern. Repeatable.", "PATTERN"),
+    Flag("hidden", bool, "Read hidden files and folders too."),
+)
+LIMITS = (
+    Flag("file_bytes", int, "The largest file.", spelling="--max-file-bytes"),
+    Flag("unpacked_bytes", int, "The most that a file may unpack to.", spelling="--max-unpacked-bytes"),
+    Flag("pages", int, "The most pages in a file.", spelling="--max-pages"),
+    Flag("folder_depth", int, "How deep folders are followed.", spelling="--max-folder-depth"),
+    Flag("nesting", int, "The deepest nesting within a file.", spelling="--max-nesting"),
+)
+READING = (*WALK, Flag("chunk_tokens", int, "The most tokens in a passage."), *LIMITS)
+SOURCE = (
+    DOCS,
+    Flag("index", str, "An index from porag index: a folder or a Chroma server's URL.", "DIR"),
+    *STORAGE,
+    RERANKER,
+    *READING,
+)
+
+_PANELS = {
+    "source": "Documents",
+    "reading": "Files",
+    "storage": "Index",
+    "model": "Model",
+    "options": "Answer",
+}
+
+
+def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace each named parameter of a command with a group's flags."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            given = {group: _take(values, group, flags) for group, flags in groups.items()}
+            command(**values, **given)
+
+        own = inspect.signature(command).parameters
+        parameters = [parameter for name, parameter in own.items() if name not in groups]
+        parameters += [_parameter(group, flag) for group, flags in groups.items() for flag in flags]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(group: str, flag: Flag) -> inspect.Parameter:
+    option = typer.Option(
+        flag.option, help=flag.help, metavar=flag.metavar, show_default=False, rich_help_panel=_PANELS[group]
+    )
+    annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined,valid-type]
+    return inspect.Parameter(
+        f"{group}_{flag.name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _take(values: dict[str, Any], group: str, flags: tuple[Flag, ...]) -> Given:
+    found = {flag: values.pop(f"{group}_{flag.name}") for flag in flags}
+    return {
+        flag.name: flag.parse(value) if flag.parse else value
+        for flag, value in found.items()
+        if value not in (None, [])
+    }
+
+
+def only(given: Given, flags: tuple[Flag, ...]) -> Given:
+    return {flag.name: given[flag.name] for flag in flags if flag.name in given}
+
+
+def refuse(given: Given, flags: tuple[Flag, ...], reason: str) -> None:
+    """For flags that would otherwise be ignored."""
+    if names := [flag.option for flag in flags if flag.name in given]:
+        raise PoragError(f"{', '.join(names)} cannot apply {reason}.")

@@ -1,0 +1,121 @@
+"""From flags to an `Index` and a `Porag`. Whatever is cheap to check is checked before a model loads."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ..errors import PoragError
+from .flags import DEVICE, LIMITS, READING, SOURCE, WALK, Given, only, refuse
+from .terminal import note, one_line, safe, short_path
+
+if TYPE_CHECKING:
+    from ..index import AddReport, Index
+    from ..porag import Porag
+
+
+@contextmanager
+def quiet_models() -> Iterator[None]:
+    """Hide transformers' loading bars and advice. A download keeps its bar, since it can take minutes."""
+    import huggingface_hub.utils as hub
+    from transformers.utils import logging
+
+    levels = {library: library.get_verbosity() for library in (logging, hub.logging)}
+    had_bars = logging.is_progress_bar_enabled()
+    for library in levels:
+        library.set_verbosity_error()
+    if had_bars:
+        logging.disable_progress_bar()
+        hub.enable_progress_bars()
+    try:
+        yield
+    finally:
+        for library, level in levels.items():
+            library.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def open_index(path: Any, given: Given, *, create: bool) -> "Index":
+    from ..index import Index, Limits
+
+    apart = {"docs", "index", *(flag.name for flag in (*WALK, *LIMITS))}
+    arguments = {name: value for name, value in given.items() if name not in apart}
+    return Index(path, create=create, limits=Limits(**only(given, LIMITS)), **arguments)
+
+
+def add_files(index: "Index", paths: list[str], given: Given, quiet: bool) -> "AddReport":
+    from tqdm import tqdm
+
+    with tqdm(desc="Indexing", unit="file", leave=False, disable=quiet or None) as bar:
+
+        def advance(done: int, total: int, path: str) -> None:
+            bar.total, bar.n = total, done
+            bar.set_postfix_str(safe(one_line(short_path(path), 40)))
+
+        report = index.add(paths, progress=advance, **only(given, WALK))
+    for file in report:
+        if file.status == "failed" or (file.status == "skipped" and not quiet):
+            note(f"{file.status}: {short_path(file.path)}: {file.reason}", color="yellow")
+    return report
+
+
+def require_passages(index: "Index") -> None:
+    if not len(index):
+        raise PoragError("The index is empty: add documents with porag index.")
+
+
+def no_text_in(paths: list[str]) -> PoragError:
+    return PoragError(f"Found no text to index in {', '.join(paths)}.")
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    from ..index.filters import compile_filter
+    from ..options import Options
+
+    Options().updated(options)
+    compile_filter(options.get("where"))
+
+
+def check_source(source: Given, options: Given) -> None:
+    from ..index.sync import existing_roots
+
+    if "docs" in source and "index" in source:
+        raise PoragError("Give --docs or --index, not both.")
+    if "docs" in source:
+        existing_roots(source["docs"])
+    elif "index" in source:
+        refuse(source, READING, "without --docs")
+    elif options.get("retrieval") == "none":
+        refuse(source, SOURCE, "without --docs or --index")
+    else:
+        raise PoragError("Give --docs PATH or --index DIR, or --retrieval none to ask the model alone.")
+
+
+@contextmanager
+def opened_source(source: Given, model: Given, quiet: bool) -> Iterator["Index | None"]:
+    """The index that --docs or --index names, if either does."""
+    if "docs" not in source and "index" not in source:
+        yield None
+        return
+    with open_index(source.get("index"), source | only(model, (DEVICE,)), create="docs" in source) as index:
+        if "docs" in source:
+            report = add_files(index, source["docs"], source, quiet)
+            if not len(index):
+                raise no_text_in(source["docs"])
+            if not quiet:
+                num_files = sum(1 for file in report if file.passages)
+                note(f"Indexed {counted(len(index), 'passage')} from {counted(num_files, 'file')}.")
+        require_passages(index)
+        yield index
+
+
+def load_rag(model: Given, index: Any, quiet: bool) -> "Porag":
+    from ..porag import DEFAULT_MODEL, Porag
+
+    if not quiet:
+        note(f"Loading {model.get('model', DEFAULT_MODEL)}")
+    return Porag(index=index, **model)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,75 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from porag_integrations import Index
+from tests.frameworks.handbook import RIGHT
+
+
+@pytest.fixture
+def copied(kb, tmp_path):
+    return shutil.copytree(kb, tmp_path / "kb")
+
+
+def test_a_second_run_embeds_nothing(porag, docs, copied):
+    result = porag("index", docs, "--index", copied)
+    assert (result.out, result.err) == ("Files: 5 unchanged. Embedded 0 passages; the index holds 5.\n", "")
+
+
+def test_patterns_and_limits_choose_the_files(porag, embedder, tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    for name in ("kept.md", ".hidden.md", "draft.md", "other.txt", "big.md"):
+        (folder / name).write_text("Some words. " * (50 if name == "big.md" else 1))
+    choice = ["--include", "*.md", "--exclude", "draft*", "--hidden", "--max-file-bytes", 100]
+    result = porag("index", folder, "--index", tmp_path / "kb", "--embedder", embedder, *choice, "--json")
+    stored = {Path(file["path"]).name for file in result.json["files"] if file["passages"]}
+    assert stored == {"kept.md", ".hidden.md"}
+    assert "big.md: over the file_bytes limit" in result.err
+
+
+def test_check_finds_a_fault_and_repair_mends_it(porag, copied):
+    assert porag("index", "--check", "--index", copied, "--json").json["ok"]
+    with closing(sqlite3.connect(next(copied.glob("*.porag/*.sqlite*")))) as database, database:
+        database.execute("DELETE FROM keywords WHERE rowid = 1")
+    result = porag("index", "--check", "--index", copied)
+    assert result.status == 1 and "Problem:" in result.out
+    assert "Repaired:" in porag("index", "--repair", "--index", copied).out
+    assert porag("index", "--check", "--index", copied).status == 0
+
+
+def test_removing_everything_leaves_an_index_that_says_it_is_empty(porag, docs, copied):
+    assert porag("index", docs, "--remove", "--index", copied).out == "Removed 5 passages.\n"
+    for command in ("search", "ask"):
+        result = porag(command, "tea", "--index", copied)
+        assert result.status == 2 and "The index is empty" in result.err
+
+
+def test_search_shows_what_the_index_finds(porag, docs, kb):
+    search = ["search", "Oslo", "--index", kb, "--reranker", "none"]
+    with Index(kb, reranker=None) as index:
+        expected = [[passage.id, passage.score] for passage in index.search("Oslo", 2)]
+    assert [[hit["id"], hit["score"]] for hit in porag(*search, "-k", 2, "--json").json] == expected
+    shown = porag(*search, "--mode", "keyword").out
+    assert shown.startswith(f"[1] {docs / 'c.txt'}") and RIGHT in shown and "[2]" not in shown
+    assert porag(*search, "--where", '{"source": []}').out == "No passage matches.\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["index"], "Name the files"),
+        (["index", "missing-folder"], "There is no file or folder"),
+        (["index", ".", "--check"], "take no PATH"),
+        (["index", "--check", "--max-pages", "3"], "--max-pages cannot apply"),
+        (["index", ".", "--max-pages", "0"], "at least 1"),
+        (["search", " "], "The query is empty"),
+        (["search", "tea", "--mode", "fuzzy"], "Unknown search mode"),
+        (["search", "tea", "--collection", "typo"], "no collection 'typo'"),
+    ],
+)
+def test_bad_input_gets_one_message(arguments, message, porag, copied):
+    result = porag(*arguments, "--index", copied)
+    assert result.status == 2 and message in result.err and result.err.count("\n") == 1
