@@ -63,7 +63,7 @@ def peak_megabytes() -> float:
 def opener(system: str, folder: Path) -> Callable[[], Any]:
     import chromadb
 
-    embedder = StandIn()
+    embedder: Any = StandIn()
     if system == "porag":
         from porag_integrations.index import Index
 

@@ -1,6 +1,7 @@
 """Opening Chroma, and checking that it can find what it holds."""
 
 import os
+import struct
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,8 @@ CONFIGURATION: Any = {"hnsw": {"space": "cosine", "ef_search": 200}}
 BATCH_ROWS = 5_000
 # An intact HNSW graph leaves the odd vector out of reach; a damaged one loses them by the hundred.
 _TOLERATED_MISSES = 0.005
+# Version, offset, capacity, number of elements, bytes for each.
+_GRAPH_HEADER = struct.Struct("<iQQQQ")
 
 
 class ChromaFailure(PoragError):
@@ -83,6 +86,20 @@ class EmbeddedClient:
             self._close()
         self._client = self._close = self.version = None
         self._collections = {}
+
+
+def graph_is_whole(folder: Path) -> bool:
+    """Chroma reports no error when a write to its graph is cut short, so compare it with its own header."""
+    for header in folder.glob("*/header.bin"):
+        if len(data := header.read_bytes()) < _GRAPH_HEADER.size:
+            return False
+        version, _, _, elements, element_bytes = _GRAPH_HEADER.unpack_from(data)
+        least = {"data_level0.bin": element_bytes, "length.bin": 4, "link_lists.bin": 4}
+        if version == 1 and any(
+            header.with_name(name).stat().st_size < elements * size for name, size in least.items()
+        ):
+            return False
+    return True
 
 
 def search_problems(collection: Any, expected: Iterable[tuple[Sequence[str], Vectors]]) -> list[str]:

@@ -9,8 +9,8 @@ from .metadata import Scalar, clean, convert_value
 
 _ORDERINGS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 _OPERATORS = ("$eq", "$ne", "$in", "$nin", "$contains", *_ORDERINGS)
-_MAX_DEPTH = 8
-_MAX_CONDITIONS = 200
+_MAX_DEPTH = 16
+_MAX_STEPS = 400
 _EVERY_ROW = "SELECT row FROM passages"
 _NO_ROW = "SELECT row FROM passages WHERE 0"
 
@@ -32,12 +32,12 @@ def field_values(metadata: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def compile_filter(where: Mapping[str, Any] | None) -> Filter | None:
     if where is None or (isinstance(where, Mapping) and not where):
         return None
-    compiled = _clauses(where, 0)
-    if compiled.sql.count("FROM fields") > _MAX_CONDITIONS:
-        raise PoragError(
-            f"A filter may have {_MAX_CONDITIONS} conditions. Use $in for a long list of values."
-        )
-    return compiled
+    # Named steps keep the statement flat: SQLite's parser cannot take deeply nested queries.
+    steps: list[Filter] = []
+    result = _clauses(where, steps, 0)
+    named = ", ".join(f"step{number} AS ({step.sql})" for number, step in enumerate(steps))
+    parameters = tuple(parameter for step in steps for parameter in step.parameters)
+    return Filter(f"WITH {named} {result}", parameters)
 
 
 def _stored(value: Scalar) -> Any:
@@ -47,16 +47,21 @@ def _stored(value: Scalar) -> Any:
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
-def _combine(operator: str, parts: list[Filter]) -> Filter:
-    if not parts:
-        return Filter(_NO_ROW if operator == "UNION" else _EVERY_ROW)
+def _step(steps: list[Filter], step: Filter) -> str:
+    if len(steps) >= _MAX_STEPS:
+        raise PoragError(f"A filter may have {_MAX_STEPS} conditions and groups. Use $in for many values.")
+    steps.append(step)
+    return f"SELECT row FROM step{len(steps) - 1}"
+
+
+def _combine(operator: str, parts: list[str], steps: list[Filter]) -> str:
     if len(parts) == 1:
         return parts[0]
-    sql = f" {operator} ".join(f"SELECT row FROM ({part.sql})" for part in parts)
-    return Filter(sql, tuple(parameter for part in parts for parameter in part.parameters))
+    nothing_given = _NO_ROW if operator == "UNION" else _EVERY_ROW
+    return _step(steps, Filter(f" {operator} ".join(parts) or nothing_given))
 
 
-def _clauses(where: object, depth: int) -> Filter:
+def _clauses(where: object, steps: list[Filter], depth: int) -> str:
     if not isinstance(where, Mapping):
         raise PoragError(f'A filter must be a dict such as {{"team": "a"}}, not {where!r}.')
     if depth > _MAX_DEPTH:
@@ -66,18 +71,18 @@ def _clauses(where: object, depth: int) -> Filter:
         if key in ("$and", "$or"):
             if not isinstance(condition, list | tuple):
                 raise PoragError(f"{key} takes a list of filters, not {condition!r}.")
-            clauses = [_clauses(clause, depth + 1) for clause in condition]
-            parts.append(_combine("UNION" if key == "$or" else "INTERSECT", clauses))
+            clauses = [_clauses(clause, steps, depth + 1) for clause in condition]
+            parts.append(_combine("UNION" if key == "$or" else "INTERSECT", clauses, steps))
         elif isinstance(condition, Mapping):
             if not condition:
                 raise PoragError(f"The filter on {key!r} has no operator. Valid: {', '.join(_OPERATORS)}.")
-            parts += [_condition(clean(str(key)), *item) for item in condition.items()]
+            parts += [_step(steps, _condition(clean(str(key)), *item)) for item in condition.items()]
         elif str(key).startswith("$"):
             raise unknown("filter operator", key, ("$and", "$or"))
         else:
             operator = "$in" if isinstance(convert_value(condition), list) else "$eq"
-            parts.append(_condition(clean(str(key)), operator, condition))
-    return _combine("INTERSECT", parts)
+            parts.append(_step(steps, _condition(clean(str(key)), operator, condition)))
+    return _combine("INTERSECT", parts, steps)
 
 
 def _condition(key: str, operator: str, operand: object) -> Filter:

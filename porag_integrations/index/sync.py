@@ -58,6 +58,14 @@ def _is_gone(path: str) -> bool:
         return False
 
 
+def _is_respelled(old: str, new: str | None) -> bool:
+    """Where case is ignored, a file renamed from a.md to A.md still answers to its old name."""
+    try:
+        return new is not None and os.path.samefile(old, new)
+    except OSError:
+        return False
+
+
 class Sync:
     """One run of `Index.add`."""
 
@@ -94,26 +102,16 @@ class Sync:
 
     def _gone(self, roots: list[Path], walker: Walker, seen: set[str]) -> dict[str, str | None]:
         gone: dict[str, str | None] = {}
+        spellings = {source.lower(): source for source in seen}
         for folder in (source_of(root) for root in roots if root.is_dir()):
             for source in sorted(self._known.keys() - seen):
                 if (relative := below(source, folder)) is None:
                     continue
                 if walker.excludes(relative):
                     gone[source] = "excluded"
-                elif _is_gone(source) or self._respelled(source, seen):
+                elif _is_gone(source) or _is_respelled(source, spellings.get(source.lower())):
                     gone[source] = "deleted"
         return gone
-
-    def _respelled(self, source: str, seen: set[str]) -> bool:
-        """Where case is ignored, a file renamed from a.md to A.md still answers to its old name."""
-        folder, name = os.path.split(source)
-        try:
-            return name not in os.listdir(folder) or any(
-                other.lower() == source.lower() and os.path.samefile(other, source)
-                for other in seen - self._known.keys()
-            )
-        except OSError:
-            return False
 
     def _with_kept(self, line: FileReport) -> FileReport:
         if (state := self._known.get(line.path)) is None:

@@ -22,7 +22,15 @@ from filelock import FileLock, Timeout
 
 from ..errors import BusyError, PoragError
 from .backend import batches
-from .chroma import BATCH_ROWS, CONFIGURATION, ChromaFailure, EmbeddedClient, explained, search_problems
+from .chroma import (
+    BATCH_ROWS,
+    CONFIGURATION,
+    ChromaFailure,
+    EmbeddedClient,
+    explained,
+    graph_is_whole,
+    search_problems,
+)
 from .records import Vectors
 from .store import Store
 
@@ -221,8 +229,7 @@ class FolderVectors:
             deleted = _copy_rows(store, collection, seal.last_row if seal else 0)
             if collection.count() != store.count():
                 raise ChromaFailure("Chroma lost rows")
-        # Chroma does not report every failed write to its graph.
-        if shutil.disk_usage(self._folder).free < _MIN_FREE_BYTES:
+        if shutil.disk_usage(self._folder).free < _MIN_FREE_BYTES or not graph_is_whole(self._folder / name):
             raise OSError("the disk is full")
         client.version = version = uuid.uuid4().hex
         deleted += seal.deleted if seal else 0

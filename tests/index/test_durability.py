@@ -13,7 +13,7 @@ import pytest
 from filelock import FileLock
 
 from porag_integrations import BusyError, PoragError
-from porag_integrations.index import ranking
+from porag_integrations.index import ranking, store, vector_index
 from tests.index.helpers import WordEmbedder, everything, numbered_texts, open_index, python_process
 from tests.index.writer_process import STEP
 
@@ -186,6 +186,24 @@ def test_a_disk_that_fills_up(tmp_path, max_bytes):
         assert_found(index, [0, stored + 4])
 
 
+def test_a_flush_that_is_cut_short_without_an_error(folder, monkeypatch, no_scans):
+    """What a quota does to Chroma: the graph's file stops growing, and the write succeeds."""
+    copy_rows = vector_index._copy_rows
+
+    def cut_short(*arguments):
+        (graph,) = folder.glob("*/chroma-*/*/data_level0.bin")
+        size, deleted = graph.stat().st_size, copy_rows(*arguments)
+        os.truncate(graph, size + 1_000)
+        return deleted
+
+    with monkeypatch.context() as quota, open_index(folder) as index:
+        quota.setattr(vector_index, "_copy_rows", cut_short)
+        with pytest.raises(PoragError, match="disk is full"):
+            add_numbered(index, STEP, 2 * STEP)
+    with open_index(folder) as index:
+        assert_found(index, [0, 2 * STEP - 1])
+
+
 def test_chroma_is_not_trusted_after_writing_to_a_full_disk(folder, monkeypatch):
     with monkeypatch.context() as full:
         full.setattr(shutil, "disk_usage", lambda path: namedtuple("usage", "free")(0))
@@ -274,8 +292,6 @@ def test_a_read_only_folder_can_be_searched(folder, monkeypatch):
 
 
 def test_opening_and_small_writes_rebuild_nothing(folder, monkeypatch):
-    from porag_integrations.index import store
-
     tokenised, graph = [], list(folder.glob("*/chroma-*"))
     monkeypatch.setattr(store, "document_terms", lambda text: tokenised.append(text) or text)
     with open_index(folder) as index:

@@ -16,6 +16,7 @@ _MARKS = (
 )
 _SIGNATURES = {b"%PDF-": "a PDF", b"PK\x03\x04": "a ZIP or Office file", b"{\\rtf": "an RTF file"}
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{3,}")
 _HIGH = re.compile(rb"[\x80-\xff]")
 _BINARY = "binary data, not text"
@@ -24,9 +25,10 @@ _BINARY = "binary data, not text"
 def decode(data: bytes, declared: str | None = None) -> str:
     """Text with no byte order mark and with \\n for every line end."""
     text = _decode(data, declared).lstrip("\ufeff").rstrip("\0\x1a")
-    if len(_CONTROL.findall(text)) > len(text) // 100:
+    # Exports and logs hold the odd control character; binary data is full of them.
+    if len(_CONTROL.findall(text)) > min(len(text) // 20, 2 + len(text) // 100):
         raise PoragError(_BINARY)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROL.sub(" ", _COLOUR.sub("", text)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(data: bytes, declared: str | None) -> str:
@@ -41,9 +43,9 @@ def _decode(data: bytes, declared: str | None) -> str:
                 raise PoragError(
                     f"truncated or damaged {error.encoding} text, at byte {error.start}"
                 ) from error
-    if encoding := _unmarked_utf16(data):
+    if unmarked := _unmarked_utf16(data):
         with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
+            return data.decode(unmarked)
     with suppress(UnicodeDecodeError):
         return data.decode("utf-8")
     if b"\0" in data:

@@ -67,8 +67,8 @@ def _blocks(soup: BeautifulSoup) -> Iterator[tuple[int, str]]:
         if not isinstance(node, Tag) or _is_unread(node):
             continue
         step = 1 if entering else -1
-        inside_row = rows and node.name not in ("tr", "table")
-        if node.name in _LEVELS or (node.name in _BLOCKS and not inside_row):
+        inline = (rows or level) and node.name not in ("tr", "table")
+        if node.name in _LEVELS or (node.name in _BLOCKS and not inline):
             yield level, "".join(pieces)
             pieces, level = [], _LEVELS.get(node.name, 0) * entering
         elif node.name in ("td", "th") and entering and pieces:

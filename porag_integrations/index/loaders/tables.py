@@ -69,8 +69,11 @@ def _rows(text: str, delimiter: str) -> list[list[str]]:
     except csv.Error as error:
         if "expected after" in str(error):
             return list(_cells(text, delimiter))
-        cause = "a quote is never closed" if "end of data" in str(error) else error
-        raise PoragError(f"a damaged CSV file: {cause}") from error
+        if "field limit" in str(error):
+            raise PoragError(
+                f"a cell of over {csv.field_size_limit():,} characters, or a quote never closed"
+            ) from error
+        raise PoragError("a truncated or damaged CSV file: a quote is never closed") from error
 
 
 def load_csv(data: bytes, limits: Limits) -> Document:
@@ -107,7 +110,7 @@ def _json_row(value: object, number: int) -> _Row:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return _Row(clean(text), {"row": number})
     nested = value.pop("metadata") if isinstance(value.get("metadata"), dict) else {}
-    key = next((key for key in _TEXT_KEYS if isinstance(value.get(key), str)), None)
+    key = next((key for key in _TEXT_KEYS if one_line(value.get(key))), None)
     body = value.pop(key) if key else None
     fields = convert_metadata({**nested, **value})
     if body is None:
