@@ -176,8 +176,9 @@ def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Callable[..., None]], Ca
 
 
 def _parameter(group: str, flag: Flag) -> inspect.Parameter:
+    metavar = flag.metavar or {int: "N", float: "X"}.get(flag.kind, None if flag.kind is bool else "TEXT")
     option = typer.Option(
-        flag.option, help=flag.help, metavar=flag.metavar, show_default=False, rich_help_panel=_PANELS[group]
+        flag.option, help=flag.help, metavar=metavar, show_default=False, rich_help_panel=_PANELS[group]
     )
     annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined,valid-type]
     return inspect.Parameter(

@@ -22,7 +22,7 @@ def test_every_option_and_argument_has_a_flag():
     def parameters(function):
         return set(inspect.signature(function).parameters)
 
-    assert {field.name for field in fields(Options)} - names(flags.OPTIONS) == {"index"}
+    assert {field.name for field in fields(Options)} - {"index"} == names(flags.OPTIONS)
     assert parameters(Porag) - {"index", "options"} == names(flags.MODEL)
     assert {field.name for field in fields(Limits)} == names(flags.LIMITS)
     assert parameters(Index) - names(flags.SOURCE) == {"path", "create", "limits", "device", "wait_seconds"}
@@ -51,18 +51,26 @@ def test_hops_go_to_standard_error_and_the_answer_ends_with_sources(
     monkeypatch.chdir(docs)
     arguments = ["--docs", ".", "--model", model, "--embedder", embedder, "--reranker", "none"]
     with scripted(RIGHT, unsure=["Oslo"]):
-        result = porag("ask", QUESTION, *arguments, "--retrieval", "flare")
+        result = porag("ask", QUESTION, *arguments, "--retrieval", "flare", "--trigger-threshold", 0.5)
         assert porag("ask", QUESTION, *arguments, "--quiet").err == ""
     assert result.out.startswith(f"{RIGHT}\n\nSources")
     assert re.findall(r"(?m)^[* ] \[(\d)\]", result.out) == list("12345")
     assert re.search(r"(?m)^\* \[\d\] c\.txt", result.out) and re.search(r"(?m)^  \[\d\] d\.txt", result.out)
-    before, after = result.err.split('Hop 1: flare on "Oslo" (score 0.20, threshold 0.50)')
+    before, hop, after = result.err.partition('Hop 1: flare on "Oslo" (score 0.20, threshold 0.50)')
+    assert hop, result.err
     assert before.splitlines()[:3] == [
         "Indexed 5 passages from 5 files.",
         f"Loading {model}",
         f"Search: {QUESTION}",
     ]
     assert f"query: {QUESTION} Mira Quell" in after and after.count("  + ") == 2
+
+
+def test_a_scaler_and_a_cache_budget_work_from_flags(porag, local):
+    given = "--scaler self_consistency --samples 2 --kv-budget 512 --eviction critic --json"
+    with scripted(RIGHT):
+        result = porag("ask", QUESTION, *local, *given.split())
+    assert result.json["text"] == RIGHT and result.json["candidates"] and "Search:" in result.err
 
 
 def test_progress_stays_out_of_the_answer(porag, model, monkeypatch):

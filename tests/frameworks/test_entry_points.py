@@ -108,6 +108,12 @@ def test_the_error_of_a_second_search_reaches_the_caller(ask, hopping):
 
 
 @every_entry_point
+def test_a_scaler_gives_only_its_winner(ask, rag):
+    options = {"scaler": "best_of_n", "samples": 2, "seed": 3}
+    assert ask("Hello", {"rag": rag}, options) == rag.ask("Hello", **options).text
+
+
+@every_entry_point
 def test_progress_never_reaches_the_text(ask, rag, monkeypatch):
     events = Porag._events
 
