@@ -27,8 +27,9 @@ _BACK_REFERENCES = frozenset(
     ["he", "she", "it", "they", "him", "her", "them", "his", "its", "their", "there", "that"]
 )
 
-_FULL = "Answer the question using the passages. Be direct, and state only what the passages say."
+_FULL = "Use the given facts to answer the question. Be direct and brief."
 _SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
+_REMINDER = "Reply with the answer alone."
 # Invented, so that they teach the form of an answer and no fact.
 _SHORT_EXAMPLES = (
     (
@@ -112,9 +113,11 @@ class Conversation:
         """`note` follows the question."""
         short = self.style == "short"
         shown = [passage.titled_text.strip() for passage in passages]
+        # After the examples, a small model has forgotten what the system message asked.
+        reminder = f"\n{self.instructions or _REMINDER}" if short else ""
         messages = [dict(message) for message in self.messages]
         asked = f"{self.text}\n\n{note}" if note else self.text
-        messages[self._turn]["content"] = _ask(shown, asked) if shown or short else asked
+        messages[self._turn]["content"] = _ask(shown, asked) + reminder if shown or short else asked
 
         system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
         system += [
@@ -122,7 +125,8 @@ class Conversation:
         ]
         opening: list[Message] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
         for context, question, answer in _SHORT_EXAMPLES if short else ():
-            opening.append({"role": "user", "content": _ask([context] if shown else [], question)})
+            example = _ask([context] if shown else [], f"{question}\n{_REMINDER}")
+            opening.append({"role": "user", "content": example})
             opening.append({"role": "assistant", "content": answer})
         encoded = codec.encode_chat([*opening, *messages])
 

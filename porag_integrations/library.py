@@ -10,8 +10,8 @@ class Library:
     def __init__(self, searcher: Searcher, where: Mapping[str, Any] | None) -> None:
         self._searcher: Any = searcher
         self._where = where
-        self._is_index = hasattr(searcher, "has_reranker")
-        self.reranks: bool = self._is_index and self._searcher.has_reranker
+        self.is_index = hasattr(searcher, "has_reranker")
+        self.reranks: bool = self.is_index and self._searcher.has_reranker
         self._found: dict[tuple[str, int, str | None], list[Passage]] = {}
         self._scores: dict[tuple[str, str], float] = {}
 
@@ -23,7 +23,7 @@ class Library:
 
     def skim(self, query: str, k: int, mode: str = "hybrid") -> list[Passage]:
         """A cheap search with no reranking, where the source offers one."""
-        return self._search(query, k, mode if self._is_index else None)
+        return self._search(query, k, mode if self.is_index else None)
 
     def relevance(self, query: str, passages: Sequence[Passage]) -> list[float]:
         """The reranker's scores, from 0 to 1. Only if `reranks`."""

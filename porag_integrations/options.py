@@ -14,6 +14,7 @@ from .engine.lookahead import Lookahead
 from .engine.lookup import Lookup
 from .engine.sequence import Eviction
 from .errors import PoragError, unknown
+from .foreign import as_searcher
 from .passage import Searcher
 from .scalers import SCALERS, Scaler
 from .scalers.solver import MAX_SAMPLES
@@ -82,6 +83,7 @@ class Options:
         for name, (low, high, whole) in _RANGES.items():
             optional = getattr(Options, name) is None
             check_number(name, getattr(self, name), low, high, whole=whole, optional=optional)
+        object.__setattr__(self, "index", as_searcher(self.index))
         check_choice("answer_style", self.answer_style, _DEFAULT_ANSWER_TOKENS)
         if self.index is not None and not isinstance(self.index, Searcher):
             raise PoragError(

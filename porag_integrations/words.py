@@ -17,7 +17,7 @@ STOP_WORDS = frozenset(
     than that the their theirs them themselves then there therefore these they this those though through thus
     to too under until up upon us very via was we were what whatever when where whether which while who whom
     whose why will with within without would yes yet you your yours don't doesn't didn't isn't wasn't aren't
-    can't won't i'm i've i'd""".split()  # noqa: SIM905
+    can't won't i'm i've i'd passage passages""".split()  # noqa: SIM905
 )
 _NAME_PARTICLES = frozenset(
     ["of", "the", "de", "del", "da", "di", "du", "la", "le", "van", "von", "der", "bin", "&"]
@@ -58,7 +58,7 @@ def find_words(text: str, start: int = 0, end: int | None = None) -> list[Word]:
 
 
 def find_names(text: str, start: int = 0, end: int | None = None) -> list[Word]:
-    """Runs of capitalised words, with the particles and initials inside them; or words of a caseless script."""
+    """Runs of capitalised words, with their particles and initials; or words of a caseless script."""
     runs: list[list[Word]] = []
     previous = None
     for word in find_words(text, start, end):
@@ -80,6 +80,19 @@ def find_names(text: str, start: int = 0, end: int | None = None) -> list[Word]:
             name = _POSSESSIVE.sub("", text[run[0].start : run[-1].end])
             names.append(Word(name, run[0].start, run[0].start + len(name)))
     return names
+
+
+def proper_names(text: str) -> list[str]:
+    """The names that are neither a mere first word of a sentence nor only an acronym."""
+    return [
+        name.text
+        for sentence in split_sentences(text)
+        for name in find_names(sentence)
+        if any(
+            name.start + word.start > 0 and _is_capitalised(word) and not word.text[:2].isupper()
+            for word in find_words(name.text)
+        )
+    ]
 
 
 def terms(text: str) -> list[str]:

@@ -21,6 +21,7 @@ from .span import Signal, Span, span_end
 
 NO_EVIDENCE = "The documents contain nothing relevant to this question."
 _CITATION_QUERIES = 16
+_SPARE_FOR_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,8 @@ class _Answering:
         if library is None or policy is None or (isinstance(policy, Adaptive) and not policy.search_first):
             return None
         limit, self.retrievals = self.options.max_passages, []
-        found = library.search(
-            conversation.query, max(limit // 2, 1) if isinstance(policy, Adaptive) else limit
-        )
+        limit = max(limit // 2, 1) if isinstance(policy, Adaptive) else limit
+        found = _distinct(library.search(conversation.query, limit + _SPARE_FOR_COPIES))[:limit]
         if library.reranks and all(passage.score < self.options.min_relevance for passage in found):
             found, self.is_stuck = [], True
         self.held = [passage for passage in found if conversation.holds(passage)]
@@ -177,14 +177,7 @@ class _Answering:
         return bool(new)
 
     def _unread(self, passages: Sequence[Passage]) -> list[Passage]:
-        """Without repeats: by id, and by text, since two files can hold the same paragraph."""
-        seen = {key for source in self.sources for key in (source.id, source.titled_text)}
-        unread = []
-        for passage in passages:
-            if not seen & {passage.id, passage.titled_text} and not self.job.conversation.holds(passage):
-                unread.append(passage)
-                seen |= {passage.id, passage.titled_text}
-        return unread
+        return [p for p in _distinct(passages, self.sources) if not self.job.conversation.holds(p)]
 
     def _read(self, passages: Sequence[Passage], retrieval: Retrieval) -> Program[None]:
         for passage in passages:
@@ -212,6 +205,17 @@ class _Answering:
             self.confidences + sequence.confidences,
             support,
         )
+
+
+def _distinct(passages: Sequence[Passage], read: Sequence[Passage] = ()) -> list[Passage]:
+    """Without repeats: by id, and by text, since two files can hold the same paragraph."""
+    seen = {key for passage in read for key in (passage.id, passage.titled_text)}
+    distinct = []
+    for passage in passages:
+        if not seen & {passage.id, passage.titled_text}:
+            distinct.append(passage)
+            seen |= {passage.id, passage.titled_text}
+    return distinct
 
 
 def _attention_shares(sequence: TokenSequence, prompt: Prompt) -> list[float]:

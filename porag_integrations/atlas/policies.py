@@ -50,6 +50,6 @@ RETRIEVALS: dict[str, Adaptive | Once | None] = {
     "dragin": Adaptive((Rind(),), Qfs()),
     "flare": Adaptive((Flare(),), MaskedDraft()),
     "atlas_paper": Adaptive(
-        (Mlag(numbers=False),), Lrp(with_question=False, rewrite=True), search_first=False
+        (Mlag(threshold=0.2, numbers=False),), Lrp(with_question=False, rewrite=True), search_first=False
     ),
 }

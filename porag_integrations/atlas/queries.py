@@ -82,14 +82,16 @@ class Lrp:
         relevance = self.relevance(span, signal.position).tolist()
         candidates = _content_before(span, signal.position)
         words = best_words(candidates, lambda word: max(relevance[p] for p in word.positions), self.top_k)
-        query = " ".join(word.text for word in words)
+        query = yield from self.phrase([word.text for word in words], span)
+        return (yield from _search(query, span, library, k))
+
+    def phrase(self, words: list[str], span: Span) -> Program[str]:
+        query = " ".join(words)
         if self.rewrite and words:
-            (branch,) = span.branch.split(1, temperature=0.0)
+            (branch,) = span.branch.split(1, 0.5, temperature=0.0)
             request = f"Formulate a search query from these tokens: {query}\nReply with the query only."
-            query = (yield from branch.instruct(request, 24, ("\n",))).strip('"') or query
-        return (
-            yield from _search(f"{span.question} {query}" if self.with_question else query, span, library, k)
-        )
+            query = (yield from branch.instruct(request, 24, ("\n",))).strip('"').strip() or query
+        return f"{span.question} {query}".strip() if self.with_question or not query else query
 
 
 @dataclass(frozen=True)

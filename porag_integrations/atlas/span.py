@@ -110,9 +110,15 @@ class Span:
 
     def in_context(self, find: Callable[[str, int, int], list[Word]]) -> list[Placed]:
         """What `find` finds in the passages, the caller's text and the answer: not in our instructions."""
+        read = self.passages[len(self.passages) - len(self.prompt.passage_ranges) :]
+        # Headings repeat from passage to passage and lead nowhere.
+        bodies = [
+            (min(start + len(passage.titled_text) - len(passage.text), end), end)
+            for passage, (start, end) in zip(read, self.prompt.passage_ranges, strict=True)
+        ]
         placed = [
             Placed(word, range(*self.prompt.token_range((word.start, word.end))))
-            for start, end in [*self.prompt.passage_ranges, self.prompt.question_range]
+            for start, end in [*bodies, self.prompt.question_range]
             for word in find(self.prompt.encoded.text, start, end)
         ]
         return [item for item in placed if item.positions] + self.in_answer(find)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from ..checks import check_number
-from ..words import find_words, terms
+from ..words import find_words, proper_names, terms
 from .span import Signal, Span
 
 
@@ -22,28 +22,37 @@ def _least_sure(span: Span) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Coverage:
-    """Catches the confidently wrong: fires when no one passage holds most of the question's terms.
+    """Catches the confidently wrong: fires when no one passage holds enough of the question's terms.
 
-    The score is the share of terms that the best passage lacks. It looks at an answer's first span only, and
-    only before the first hop: a question that spans passages keeps its score however much is read.
+    The score is the share of terms that the best passage lacks. Facts about named things are often spread over
+    passages, so `threshold` is low, and applies when the question or the draft uses a name from the passages;
+    otherwise `nameless_threshold` does. It looks at the first span only, and only before the first hop: a
+    question that spans passages keeps its score however much is read.
     """
 
-    threshold: float = 0.25
+    threshold: float = 0.1
+    nameless_threshold: float = 0.5
 
     def __post_init__(self) -> None:
         check_number("threshold", self.threshold, 0, 1)
+        check_number("nameless_threshold", self.nameless_threshold, 0, 1)
 
     def check(self, span: Span) -> Signal | None:
         asked = set(terms(span.question))
         if not asked or not span.is_first or span.hop > 0:
             return None
         missing = min((asked - set(terms(p.titled_text)) for p in span.passages), key=len, default=asked)
-        if (score := len(missing) / len(asked)) <= self.threshold:
+        said = asked | set(terms(span.text))
+        names = (set(terms(name)) for passage in span.passages for name in proper_names(passage.text))
+        threshold = (
+            self.threshold if any(name and name <= said for name in names) else self.nameless_threshold
+        )
+        if (score := len(missing) / len(asked)) <= threshold:
             return None
         word = next(
             w.text for w in find_words(span.question) if w.is_content and missing & set(terms(w.text))
         )
-        return Signal("coverage", word, _least_sure(span)[1], score, self.threshold)
+        return Signal("coverage", word, _least_sure(span)[1], score, threshold)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Always:
 class Flare:
     """FLARE (Jiang et al., 2023): fires when any token of the sentence is less likely than `threshold`."""
 
-    threshold: float = 0.5
+    threshold: float = 0.6
 
     def __post_init__(self) -> None:
         check_number("threshold", self.threshold, 0, 1)
@@ -80,7 +89,7 @@ class Rind:
     before that word.
     """
 
-    threshold: float = 0.5
+    threshold: float = 0.1
 
     def __post_init__(self) -> None:
         check_number("threshold", self.threshold, 0)

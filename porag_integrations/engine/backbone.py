@@ -4,6 +4,7 @@ The model runs its own forward pass without a cache or a mask. Each attention la
 and values to a function that travels with the call, so no request state ever rests on the model.
 """
 
+import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
@@ -130,7 +131,7 @@ class Backbone:
             if hasattr(m, "base_layer") and hasattr(m, "disable_adapters")
         ]
         versions = sum(w._version for w in weights if not w.is_inference())
-        return hash((versions, tuple(samples.view(torch.int32).tolist()), tuple(adapters)))
+        return hashlib.sha256(repr((versions, samples.tolist(), adapters)).encode()).hexdigest()[:16]
 
     def _observe_geometry(self) -> Geometry:
         kinds = getattr(self.config, "layer_types", None) or []

@@ -4,6 +4,7 @@ A decode step is bound by reading the weights, so half the bytes is about half t
 private to PyTorch and for inference only: they stay in this module, behind a probe.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import torch
@@ -42,20 +43,36 @@ def pack_in_place(model: nn.Module) -> int:
     A layer whose weights float16 would change stays in float32. Converting a layer at a time keeps the peak
     memory near the checkpoint's size.
     """
-    num_packed = 0
-    for parent in [module for module in model.modules() if module._modules]:
-        if getattr(parent, "lora_variant", None) or _is_other_adapter(parent):
-            continue  # These read their base layer's weight.
-        for name, child in list(parent.named_children()):
-            if type(child) is not nn.Linear or isinstance(parent, nn.ModuleDict):
-                continue
-            weight = child.weight.detach().float()
-            if weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING:
-                bias = None if child.bias is None else child.bias.detach().float()
-                setattr(parent, name, PackedLinear(weight, bias))
-                num_packed += 1
+    places = [
+        (parent, name)
+        for parent in model.modules()
+        # An adapter's own matrices stay as they are, and so does a base layer whose weight it reads.
+        if not (
+            isinstance(parent, nn.ModuleDict)
+            or getattr(parent, "lora_variant", None)
+            or _is_other_adapter(parent)
+        )
+        for name, child in parent.named_children()
+        if type(child) is nn.Linear
+    ]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:  # Packing itself uses one core.
+        num_packed = sum(pool.map(lambda place: _pack(*place), places))
     model.to(torch.float32)
     return num_packed
+
+
+def _pack(parent: nn.Module, name: str) -> bool:
+    linear = getattr(parent, name)
+    weight = linear.weight.detach().float()
+    if linear.weight.dtype == torch.float32:
+        fits = bool(weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING)
+    else:
+        fits = max(map(abs, weight.aminmax())) <= torch.finfo(torch.float16).max
+    if fits:
+        setattr(
+            parent, name, PackedLinear(weight, None if linear.bias is None else linear.bias.detach().float())
+        )
+    return bool(fits)
 
 
 def _is_other_adapter(module: nn.Module) -> bool:
