@@ -11,6 +11,7 @@ figures are those of storage and search alone. Each step runs in a fresh process
 import argparse
 import json
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -51,9 +52,11 @@ def passages(count: int, seed: int = 1) -> Iterator[str]:
 
 
 def timed(action: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    start = time.perf_counter()
+    # In the environment, because that is what the fresh processes inherit.
+    clock = time.process_time if os.environ.get("INDEX_SCALE_CPU_TIME") else time.perf_counter
+    start = clock()
     result = action(*arguments)
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def peak_megabytes() -> float:
@@ -193,7 +196,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--passages", type=int, nargs="*", default=[])
     parser.add_argument("--resync", type=int, metavar="FILES")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="time the CPU, not the wall: for a busy machine"
+    )
     options = parser.parse_args()
+    if options.cpu_time:
+        os.environ["INDEX_SCALE_CPU_TIME"] = "1"
     for size in options.passages or ([] if options.resync else [10_000, 100_000]):
         compare(size)
     if options.resync:
