@@ -21,8 +21,8 @@ from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_ca
 from pydantic import Field
 
 from porag_integrations import Answer, Porag, PoragError
+from porag_integrations.adapting import answer_details, bind, merged, resolved, token_counts
 from porag_integrations.conversation import Question
-from porag_integrations.foreign import answer_details, bind, merged, resolved, token_counts
 
 T = TypeVar("T")
 _ROLES = {"developer": "system", "chatbot": "assistant", "model": "assistant", "function": "tool"}

@@ -1,5 +1,6 @@
 """What a call returns: the answer, its evidence, its cost, and the events of a stream."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -28,6 +29,11 @@ class Retrieval:
     load: float = 0.0
     draft: str = ""
     passage_ids: tuple[str, ...] = ()
+
+    def as_event(self, sources: Iterable[Source]) -> "Event":
+        return Event(
+            "retrieval", retrieval=self, sources=tuple(s for s in sources if s.id in self.passage_ids)
+        )
 
 
 @dataclass(frozen=True)
@@ -81,3 +87,4 @@ class Event:
     text: str = ""
     retrieval: Retrieval | None = None
     answer: Answer | None = None
+    sources: tuple[Source, ...] = ()  # What a retrieval brought. Whether they are cited is known at the end.

@@ -32,7 +32,7 @@ _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
 _RANGES: dict[str, tuple[float, float, bool]] = {
     "max_passages": (1, 200, True),
     "min_relevance": (0, 1, False),
-    "trigger_threshold": (0, 10**6, False),
+    "trigger_threshold": (0.001, 1000, False),
     "kv_budget": (MIN_BUDGET, 10**9, True),
     "kv_compression": (0, 0.99, False),
     "samples": (1, MAX_SAMPLES, True),
@@ -123,7 +123,7 @@ class Options:
             "retrieval", default if self.retrieval is None else self.retrieval, RETRIEVALS, Adaptive | Once
         )
         if isinstance(policy, Adaptive) and self.trigger_threshold is not None:
-            return policy.with_threshold(self.trigger_threshold)
+            return policy.scaled(self.trigger_threshold)
         return policy
 
     @cached_property

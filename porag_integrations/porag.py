@@ -23,6 +23,7 @@ from .options import SAMPLING_OPTIONS, Options
 from .passage import Searcher
 from .program import Program, drive, together
 from .scalers import Choice, Scaler, Solver
+from .support import invented_markers
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -221,6 +222,9 @@ class Porag:
                 [Candidate(other.text, score) for other, score in choice.scored],
             )
         yield from root.show_text(reply.text)
+        shown = [job.conversation.text, *(source.text for source in reply.sources)]
+        if reply.sources and (markers := invented_markers(reply.text, shown, len(reply.sources))):
+            job.warn(f"The answer cites {', '.join(markers)}, but there is no such source.")
         meter = job.meter
         usage = Usage(
             prompt_tokens=reply.prompt_tokens,
@@ -244,7 +248,7 @@ def _scale(scaler: Scaler, root: Branch) -> Program[Choice]:
     refused = yield from refusal(branch)
     choice = Choice(refused, []) if refused else (yield from scaler.run(Solver(branch)))
     for retrieval in choice.winner.retrievals:
-        yield Event("retrieval", retrieval=retrieval)
+        yield retrieval.as_event(choice.winner.sources)
     return choice
 
 

@@ -1,5 +1,6 @@
 """Which of the passages read support an answer. Small models write no reliable markers, so we work it out."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -7,6 +8,14 @@ from .passage import Passage
 from .words import split_sentences, terms
 
 _MIN_NEW_SHARE = 0.2  # Of a sentence's own terms, for a passage to be cited on their account.
+
+
+def invented_markers(answer: str, texts: Sequence[str], num_sources: int) -> list[str]:
+    """Markers such as [9] that name no source and are not quoted from one of `texts`."""
+    markers = dict.fromkeys(re.findall(r"(?<![\w\]])\[\d{1,3}\]", answer))
+    return [
+        m for m in markers if not 1 <= int(m[1:-1]) <= num_sources and not any(m in text for text in texts)
+    ]
 
 
 def find_support(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from ..answer import Event, Retrieval, Source
+from ..answer import Retrieval, Source
 from ..conversation import Prompt
 from ..engine import tap
 from ..engine.sampling import Confidence, Sampling
@@ -185,7 +185,7 @@ class _Answering:
             self.sources.append(Source(**fields))
         self.retrievals.append(replace(retrieval, passage_ids=tuple(passage.id for passage in passages)))
         if self.branch.streams:
-            yield Event("retrieval", retrieval=self.retrievals[-1])
+            yield self.retrievals[-1].as_event(self.sources)
 
     def _reply(self, sequence: TokenSequence, prompt: Prompt) -> Reply:
         text = sequence.text[self.task.hidden_chars :]

@@ -6,7 +6,7 @@ attention that it receives from the later tokens of its span. docs/atlas.md list
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -42,6 +42,9 @@ class Mlag:
         for name in ("threshold", "alpha0", "decay"):
             check_number(name, getattr(self, name), 0)
         check_number("memory_budget", self.memory_budget, 1, optional=True)
+
+    def scaled(self, factor: float) -> "Mlag":
+        return replace(self, threshold=self.threshold * factor)
 
     def check(self, span: Span) -> Signal | None:
         if (best := self.strongest(span)) is not None and best.score > self.threshold:

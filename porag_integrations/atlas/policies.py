@@ -1,6 +1,7 @@
 """The values of the `retrieval` option."""
 
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..checks import check_number
 from ..errors import PoragError
@@ -35,12 +36,12 @@ class Adaptive:
         if not isinstance(self.query, Query):
             raise PoragError("query must be an object with a search(span, signal, library, k) method.")
 
-    def with_threshold(self, threshold: float) -> "Adaptive":
-        """The same policy, with another threshold for its first trigger."""
-        first = self.triggers[0] if self.triggers else None
-        if not (is_dataclass(first) and hasattr(first, "threshold")):
-            raise PoragError("trigger_threshold needs a first trigger that has a threshold.")
-        return replace(self, triggers=(replace(first, threshold=threshold), *self.triggers[1:]))  # type: ignore[type-var]
+    def scaled(self, factor: float) -> "Adaptive":
+        """The same policy, with every trigger `factor` times as hard to set off."""
+        triggers: tuple[Any, ...] = self.triggers
+        if not all(hasattr(trigger, "scaled") for trigger in triggers):
+            raise PoragError("trigger_threshold needs every trigger to have a scaled(factor) method.")
+        return replace(self, triggers=tuple(trigger.scaled(factor) for trigger in triggers))
 
 
 RETRIEVALS: dict[str, Adaptive | Once | None] = {

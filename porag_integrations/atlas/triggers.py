@@ -37,6 +37,9 @@ class Coverage:
         check_number("threshold", self.threshold, 0, 1)
         check_number("nameless_threshold", self.nameless_threshold, 0, 1)
 
+    def scaled(self, factor: float) -> "Coverage":
+        return Coverage(min(self.threshold * factor, 1), min(self.nameless_threshold * factor, 1))
+
     def check(self, span: Span) -> Signal | None:
         asked = set(terms(span.question))
         if not asked or not span.is_first or span.hop > 0:
@@ -72,6 +75,9 @@ class Flare:
     def __post_init__(self) -> None:
         check_number("threshold", self.threshold, 0, 1)
 
+    def scaled(self, factor: float) -> "Flare":
+        return Flare(min(self.threshold / factor, 1))
+
     def check(self, span: Span) -> Signal | None:
         position = min(range(span.start, span.end), key=lambda p: span.confidence(p).probability)
         if (probability := span.confidence(position).probability) >= self.threshold:
@@ -93,6 +99,9 @@ class Rind:
 
     def __post_init__(self) -> None:
         check_number("threshold", self.threshold, 0)
+
+    def scaled(self, factor: float) -> "Rind":
+        return Rind(self.threshold * factor)
 
     def check(self, span: Span) -> Signal | None:
         size = span.queries.shape[2]

@@ -77,7 +77,7 @@ RERANKER = Flag("reranker", str, "A cross-encoder's name or folder, or none.", p
 # The fields of `Options`.
 OPTIONS = (
     Flag("retrieval", str, "atlas (default), once, none, dragin, flare or atlas_paper."),
-    Flag("trigger_threshold", float, "How strong a signal starts a hop. See porag calibrate."),
+    Flag("trigger_threshold", float, "Above 1 hops less often, below 1 more. See porag calibrate."),
     Flag("max_passages", int, "The most passages read for one answer."),
     WHERE,
     Flag("min_relevance", float, "Below this reranker score, the documents hold nothing relevant."),

@@ -51,7 +51,7 @@ def test_hops_go_to_standard_error_and_the_answer_ends_with_sources(
     monkeypatch.chdir(docs)
     arguments = ["--docs", ".", "--model", model, "--embedder", embedder, "--reranker", "none"]
     with scripted(RIGHT, unsure=["Oslo"]):
-        result = porag("ask", QUESTION, *arguments, "--retrieval", "flare", "--trigger-threshold", 0.5)
+        result = porag("ask", QUESTION, *arguments, "--retrieval", "flare", "--trigger-threshold", 1.2)
         assert porag("ask", QUESTION, *arguments, "--quiet").err == ""
     assert result.out.startswith(f"{RIGHT}\n\nSources")
     assert re.findall(r"(?m)^[* ] \[(\d)\]", result.out) == list("12345")

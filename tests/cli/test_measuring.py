@@ -4,7 +4,6 @@ import json
 import socket
 import sys
 
-import pytest
 import torch
 
 from tests.frameworks.handbook import QUESTION, TEXTS
@@ -41,7 +40,6 @@ def test_eval_indexes_a_benchmark_with_the_given_embedder(porag, model, embedder
 
 
 def test_calibrate_prints_a_threshold_that_ask_accepts(porag, local, tmp_path):
-    pytest.importorskip("porag_integrations.evaluation.calibration")
     (file := tmp_path / "questions.txt").write_text(f"{QUESTION}\n\nWhen is tea served?\n")
     with scripted("It is in Paris now.", unsure=["Paris"]):
         assert porag("calibrate", file, "--rate", 0.5, *local, "--json").json["num_questions"] == 2
