@@ -3,8 +3,8 @@
     python -m benchmarks.quality DATA run hotpotqa      # resumable; see SUITES for the other names
     python -m benchmarks.quality DATA tables
 
-DATA holds hotpotqa/dev.json, pubmedqa/dev.json and gorilla/HUB_{api,dev}.jsonl. All methods take a few questions
-in turn, so that they share prefilled prompts; the seconds in these runs' reports therefore mean nothing.
+DATA holds hotpotqa/dev.json, pubmedqa/dev.json and gorilla/HUB_{api,dev}.jsonl. All methods take a few
+questions in turn, so that they share prefilled prompts; the seconds in these runs' reports mean nothing.
 """
 
 import argparse
@@ -119,14 +119,12 @@ def _rows(folder: Path) -> list[dict[str, Any]]:
 
 
 def table(folder: Path, methods: list[str], metrics: tuple[str, ...], baseline: str) -> None:
-    """Means over the questions that every method has answered; the first two metrics also against `baseline`."""
+    """Means over the questions that every method answered; the first two metrics also against `baseline`."""
     runs = {method: _rows(folder / method) for method in dict.fromkeys([*methods, baseline])}
     if not (size := min(map(len, runs.values()))):
         return
     failures = sum(row["error"] is not None for rows in runs.values() for row in rows[:size])
-    print(
-        f"\n{folder.name}: {size} questions, {failures} failures; differences from {baseline}, with 95% intervals"
-    )
+    print(f"\n{folder.name}: {size} questions, {failures} failures; against {baseline}, with 95% intervals")
     columns = [*metrics, "passages_read", "hop_rate", "model_hop_rate"]
     print(f"| method | {' | '.join(columns)} |")
     for method, rows in runs.items():

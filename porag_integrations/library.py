@@ -11,7 +11,7 @@ class Library:
         self._searcher: Any = searcher
         self._where = where
         self.is_index = hasattr(searcher, "has_reranker")
-        self.reranks: bool = self.is_index and self._searcher.has_reranker
+        self.reranks: bool = getattr(searcher, "has_reranker", False)
         self._found: dict[tuple[str, int, str | None], list[Passage]] = {}
         self._scores: dict[tuple[str, str], float] = {}
 

@@ -1,7 +1,7 @@
 """Programs: generators that wait on the engine, emit events and return a result.
 
 ATLAS is a program, and so is a scaler. They compose with `yield from` and `together`; closing one cancels
-everything under it. `drive` is the only place that runs the engine, always in the caller's thread, so a search
+everything under it. `drive` is the only place that runs the engine, in the caller's thread, so a search
 never holds up another caller's decoding.
 """
 

@@ -23,8 +23,8 @@ def find_support(
 ) -> tuple[set[int], float]:
     """The indexes of the supporting passages, and the share of the answer's terms that is accounted for.
 
-    Each sentence cites the fewest passages that hold the terms it adds to the question. `attention` gives each
-    passage's share of the model's attention: it settles ties, and a bare "yes" or "no".
+    Each sentence cites the fewest passages that hold the terms it adds to the question. `attention` gives
+    each passage's share of the model's attention: it settles ties, and a bare "yes" or "no".
     """
     attention = cache(attention)
     held = [set(terms(passage.titled_text)) for passage in passages]

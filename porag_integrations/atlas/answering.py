@@ -181,8 +181,8 @@ class _Answering:
 
     def _read(self, passages: Sequence[Passage], retrieval: Retrieval) -> Program[None]:
         for passage in passages:
-            fields = vars(passage) | {"hop": retrieval.hop, "number": len(self.sources) + 1, "cited": False}
-            self.sources.append(Source(**fields))
+            source, number = Source(**vars(passage)), len(self.sources) + 1
+            self.sources.append(replace(source, hop=retrieval.hop, number=number, cited=False))
         self.retrievals.append(replace(retrieval, passage_ids=tuple(passage.id for passage in passages)))
         if self.branch.streams:
             yield self.retrievals[-1].as_event(self.sources)

@@ -1,7 +1,7 @@
 """The default query: look for the name that the model has just read and knows nothing about.
 
 A passage that completes an answer often shares no word with the question, so a reranker alone misses it. We
-gather candidates with the question plus LRP's words and with each name read, and rank them by how they tie in.
+gather candidates with the question plus LRP's words and with each name read, and rank them by their ties.
 The weights were fitted on HotpotQA's training questions, half of them with titles hidden.
 """
 

@@ -18,7 +18,7 @@ class Once:
 
 @dataclass(frozen=True)
 class Adaptive:
-    """Draft a sentence; if a trigger fires, search, roll back and write it again. The defaults are ATLAS's."""
+    """Draft a sentence; if a trigger fires, search, roll back and write it again. By default, ATLAS."""
 
     triggers: tuple[Trigger, ...] = (Mlag(), Coverage())  # The first that fires is reported.
     query: Query = field(default_factory=NameChase)

@@ -24,7 +24,7 @@ def _least_sure(span: Span) -> tuple[str, int]:
 class Coverage:
     """Catches the confidently wrong: fires when no one passage holds enough of the question's terms.
 
-    The score is the share of terms that the best passage lacks. Facts about named things are often spread over
+    The score is the share of terms that the best passage lacks. Facts about named things often span several
     passages, so `threshold` is low, and applies when the question or the draft uses a name from the passages;
     otherwise `nameless_threshold` does. It looks at the first span only, and only before the first hop: a
     question that spans passages keeps its score however much is read.

@@ -107,7 +107,7 @@ class Plan:
         return stop if self.retention.during_prefill and stop <= last - self.window else last
 
     def probes(self, num_tokens: int) -> tuple[list[int], int]:
-        """The question comes last, so earlier chunks are scored by running it ahead, at its true positions."""
+        """The question comes last, so earlier chunks are scored by running it ahead, at its positions."""
         first = self.prompt_length - len(self.tail)
         return (list(self.tail), first) if num_tokens <= first else ([], first)
 

@@ -19,7 +19,7 @@ from ..errors import PoragError
 
 
 class LayerView:
-    """One layer's cache, seen from a window of consecutive `queries` [H,Q,D] that starts at `first_position`."""
+    """One layer's cache, seen from consecutive `queries` [H,Q,D] that start at `first_position`."""
 
     def __init__(self, cache: KVCache, layer: int, queries: Tensor, first_position: int) -> None:
         self.layer = layer
@@ -64,7 +64,7 @@ def _unit_range(scores: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Critic:
-    """The weighted hybrid of attention, entropy and gradient importance, smoothed so that names stay whole."""
+    """The weighted hybrid of attention, entropy and gradient importance, smoothed to keep names whole."""
 
     attention: float = 1.0
     entropy: float = 1.0
@@ -99,7 +99,7 @@ def entropy_importance(view: LayerView) -> Tensor:
 
 
 def gradient_importance(view: LayerView) -> Tensor:
-    """|dL/dK| + |dL/dV| in closed form, for L = sum over t of |o_t - o_(t-1)|^2 / 2 with o_(t-1) held fixed."""
+    """|dL/dK| + |dL/dV| in closed form, for L = sum over t of |o_t - o_(t-1)|^2 / 2 with o_(t-1) fixed."""
     outputs = view.rows @ view.values[:, None]  # [Hkv,G,Q,D]
     rows, change, current = (
         x.flatten(1, 2) for x in (view.rows[:, :, 1:], outputs.diff(dim=2), outputs[:, :, 1:])

@@ -51,7 +51,8 @@ class Engine:
         with self._changed:
             if self._num_requests >= self.scheduler.max_batch_size + self.max_queue_size:
                 raise BusyError(
-                    f"The queue is full (max_queue_size={self.max_queue_size}). Try again later, or use ask_many."
+                    f"The queue is full (max_queue_size={self.max_queue_size}). "
+                    "Try again later, or use ask_many."
                 )
             self._num_requests += 1
         try:

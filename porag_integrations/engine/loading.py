@@ -190,5 +190,5 @@ def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:
 def _load_failure(kind: str, source: str | os.PathLike[str], error: Exception) -> PoragError:
     detail = str(error).strip().partition("\n")[0]
     return PoragError(
-        f"Cannot load {kind} {os.fspath(source)!r}; give a Hugging Face name or a folder that holds one. {detail}"
+        f"Cannot load {kind} {os.fspath(source)!r}; give a Hugging Face name or a folder. {detail}"
     )

@@ -52,7 +52,7 @@ class _LookupState:
         matches = self._matches(tokens)
         self._last_guess = (len(tokens), *max(matches, key=lambda m: (m[1], m[0]))) if matches else None
 
-        draft, chances = Draft(), []
+        draft, chances = Draft(), list[float]()
         frontier = self._branches(tokens, matches, 1.0, ROOT, 1) if max_depth else []
         heapq.heapify(frontier)
         while frontier and len(chances) < self._policy.max_tokens:

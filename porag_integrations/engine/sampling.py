@@ -1,7 +1,7 @@
 """From logits to a token, with transformers' filters in transformers' order.
 
 The random draw depends only on a key and the token's place in the answer. So batching changes nothing, and a
-draft is verified by drawing as usual and comparing, which keeps the very sample and not just its distribution.
+draft is verified by drawing as usual and comparing, which keeps the very sample, not just its distribution.
 """
 
 import hashlib

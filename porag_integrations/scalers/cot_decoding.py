@@ -10,7 +10,7 @@ from .voting import clusters
 
 @dataclass(frozen=True)
 class CotDecoding(Settings):
-    """The paper keeps each group's best path, which cannot change the winner; with `merge`, a group's adds up."""
+    """With `merge`, a group's scores add up. Keeping only its best, as printed, cannot change the winner."""
 
     samples: int = 5  # k
     damping: float = 0.3  # alpha

@@ -86,7 +86,8 @@ class EntropyGuided(Settings):
         )
 
     def _steer(self, sequence: Sequence, logits: Tensor) -> Sampling:
-        assert (cache := sequence.cache) is not None
+        cache = sequence.cache
+        assert cache is not None
         layer, position = cache.geometry.num_layers - 1, len(cache.tokens) - 1
         rows = tap.position_rows(cache, layer, cache.queries[-1][layer, :, None], position)
         return self.adapt(sequence.sampling, Signals.of(logits, rows[:, 0]))

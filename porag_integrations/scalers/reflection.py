@@ -1,6 +1,6 @@
 """Chain-of-Thought with Reflection (D.3): think, reflect, then answer.
 
-The paper asks for the three phases in one reply. Small models drop its markers, so we open each phase ourselves.
+The paper asks for the three phases in one reply. Small models drop its markers, so we open each ourselves.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""rStar (D.11; Qi et al., 2024): tree search over five kinds of reasoning step, checked by mutual consistency."""
+"""rStar (D.11; Qi et al., 2024): tree search over five kinds of step, checked by mutual consistency."""
 
 from dataclasses import dataclass
 
@@ -78,10 +78,8 @@ class RStar(Settings):
         while node.children and len(node.children) == len(self.actions(node.state)):
             node = node.best_child(self.exploration)
         tried = {child.state[-1].action for child in node.children}
-        untried: list[str | None] = [action for action in self.actions(node.state) if action not in tried][
-            :limit
-        ]
-        untried = untried or [None]
+        untried: list[str | None] = [action for action in self.actions(node.state) if action not in tried]
+        untried = untried[:limit] or [None]
         found = yield from solver.each(
             len(untried),
             lambda branch, index: self._simulate(branch, node.state, untried[index]),

@@ -1,4 +1,4 @@
-"""What a scaler works with. Every call goes through the answering program, and so through ATLAS and CRITIC."""
+"""What a scaler works with. Every call runs the answering program, and so ATLAS and CRITIC."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -115,7 +115,7 @@ class Solver:
         after: Reply | None = None,
         stops: Sequence[str] = ("\n\n",),
     ) -> Program[Reply]:
-        """Working that the caller never sees. Small models ignore formats, so we write the `opening` for them."""
+        """Working that the caller never sees. Small models ignore formats, so we write its `opening`."""
         lead = tuple(self._job.codec.encode(opening))
         task = Task(
             note, lead, after, None, len(lead) + max_tokens, tuple(stops), len(self._job.codec.decode(lead))

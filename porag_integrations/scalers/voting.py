@@ -67,7 +67,7 @@ def vote(replies: Sequence[Reply], question: str, threshold: float = 0.5) -> Cho
 def repeat(
     solver: Solver, samples: int, temperature: float, once: Callable[[Solver], Program[Reply]]
 ) -> Program[Choice]:
-    """Run a method that gives one answer `samples` times, and vote. Repeats of a greedy method are sampled."""
+    """Run a method that gives one answer `samples` times, and vote. Greedy repeats are sampled."""
     count = solver.width(samples)
     temperature = solver.setting("temperature", temperature or (_REPEAT_TEMPERATURE if count > 1 else 0.0))
     yield from solver.progress(f"Writing {count} answers" if count > 1 else "Working on the answer")

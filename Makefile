@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench bench-gpu
+
+demo: $(VENV)/.base
+	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# DATA is the folder of benchmark samples that docs/quality.md describes.
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.speed $(DATA) $(ARGS)
+
+bench-gpu: $(VENV)/.base
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[$*]"
+	touch $@
