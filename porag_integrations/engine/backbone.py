@@ -83,7 +83,8 @@ class Backbone:
     @contextmanager
     def engaged(self) -> Iterator[None]:
         """Route the model's attention to us, without dropout or gradients, and put everything back."""
-        with self._lock, torch.no_grad():
+        # Inference mode is faster, but a buffer that is made under it could not be trained again.
+        with self._lock, torch.no_grad() if self.borrowed else torch.inference_mode():
             previous = self.config._attn_implementation
             training = [m for m in self.model.modules() if m.training] if self.model.training else []
             self.config._attn_implementation = _NAME

@@ -1,38 +1,80 @@
 """Float16 weights with float32 arithmetic on x86, through FBGEMM.
 
-A decode step is bound by reading the weights, so half the bytes is about half the time. The operators are
-private to PyTorch and for inference only: they stay in this module, behind a probe.
+A decode step is bound by reading the weights, so half the bytes is about half the time. What is left is the
+cost of each small call, so the stand-ins here make few. The operators are private to PyTorch and for
+inference only: they stay in this module, behind a probe.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 # Float16 holds bfloat16 values exactly down to 2**-17; below that it is off by at most 2**-25.
 _MAX_ROUNDING = 2.0**-24
+_FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))  # Each group reads the same input.
+
+Place = tuple[nn.Module, str]
+
+
+class _Product:
+    """One multiplication for a group of linear layers. The first to ask computes for all."""
+
+    def __init__(self, linears: list[nn.Linear]) -> None:
+        weight = torch.cat([linear.weight.detach() for linear in linears]).float()
+        bias = None if linears[0].bias is None else torch.cat([x.bias.detach() for x in linears]).float()
+        self._multiply = torch.ops.quantized.linear_dynamic_fp16.default._op
+        self._packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+        self._sizes = [linear.out_features for linear in linears]
+        self._pending: tuple[Tensor, tuple[Tensor, ...]] | None = None
+
+    def part(self, index: int, inputs: Tensor) -> Tensor:
+        if len(self._sizes) == 1:
+            return self._multiply(inputs, self._packed)
+        pending = self._pending
+        if pending is None or pending[0] is not inputs:
+            pending = (inputs, self._multiply(inputs, self._packed).split_with_sizes(self._sizes, -1))
+        self._pending = pending if index < len(self._sizes) - 1 else None
+        return pending[1][index]
 
 
 class PackedLinear(nn.Module):
     """Stands in for an `nn.Linear`."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, product: _Product, index: int) -> None:
         super().__init__()
-        self._multiply = torch.ops.quantized.linear_dynamic_fp16.default
-        self._packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+        self._product, self._index = product, index
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._multiply(inputs, self._packed)
+        return self._product.part(self._index, inputs)
+
+    __call__ = forward  # The model is ours alone, so nobody has hooks on it.
+
+
+class LeanNorm(nn.Module):
+    """Stands in for an RMS norm, in four operations."""
+
+    def __init__(self, gain: Tensor, epsilon: float) -> None:
+        super().__init__()
+        self._gain = gain * len(gain) ** 0.5
+        self._floor = torch.tensor((len(gain) * epsilon) ** 0.5)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.div(torch.linalg.vector_norm(inputs, 2, -1, True).hypot_(self._floor)).mul_(self._gain)
+
+    __call__ = forward
 
 
 @cache
 def is_available() -> bool:
     """Whether the operators exist here and compute the right product."""
-    weight = torch.arange(-64.0, 64.0).reshape(8, 16) / 64
+    linear = nn.Linear(16, 8, bias=False, device="meta")
+    linear.weight = nn.Parameter(torch.arange(-64.0, 64.0).reshape(8, 16) / 64, requires_grad=False)
     inputs = torch.linspace(-1, 1, 48).reshape(3, 16)
     try:
-        return torch.allclose(PackedLinear(weight, None)(inputs), inputs @ weight.T, atol=1e-5)
+        return torch.allclose(_Product([linear]).part(0, inputs), linear(inputs), atol=1e-5)
     except (AttributeError, RuntimeError):
         return False
 
@@ -43,37 +85,59 @@ def pack_in_place(model: nn.Module) -> int:
     A layer whose weights float16 would change stays in float32. Converting a layer at a time keeps the peak
     memory near the checkpoint's size.
     """
-    places = [
-        (parent, name)
-        for parent in model.modules()
-        # An adapter's own matrices stay as they are, and so does a base layer whose weight it reads.
-        if not (
-            isinstance(parent, nn.ModuleDict)
-            or getattr(parent, "lora_variant", None)
-            or _is_other_adapter(parent)
-        )
-        for name, child in parent.named_children()
-        if type(child) is nn.Linear
-    ]
+    groups = [group for parent in model.modules() for group in _linear_groups(parent)]
     with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:  # Packing itself uses one core.
-        num_packed = sum(pool.map(lambda place: _pack(*place), places))
+        num_packed = sum(pool.map(_pack, groups))
     model.to(torch.float32)
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child).__name__.endswith("RMSNorm"):
+                setattr(parent, name, _lean(child))
     return num_packed
 
 
-def _pack(parent: nn.Module, name: str) -> bool:
-    linear = getattr(parent, name)
-    weight = linear.weight.detach().float()
-    if linear.weight.dtype == torch.float32:
-        fits = bool(weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING)
-    else:
-        fits = max(map(abs, weight.aminmax())) <= torch.finfo(torch.float16).max
-    if fits:
-        setattr(
-            parent, name, PackedLinear(weight, None if linear.bias is None else linear.bias.detach().float())
-        )
-    return bool(fits)
+def _linear_groups(parent: nn.Module) -> list[list[Place]]:
+    if isinstance(parent, nn.ModuleDict) or hasattr(parent, "base_layer"):  # An adapter's own matrices.
+        return []
+    places: dict[str, Place] = {}
+    for name, child in parent.named_children():
+        # Plain LoRA only calls its base layer; other adapters read its weight.
+        is_lora = hasattr(child, "lora_A") and not getattr(child, "lora_variant", None)
+        place = (child, "base_layer") if is_lora else (parent, name)
+        if type(getattr(*place, None)) is nn.Linear:
+            places[name] = place
+    groups = []
+    for names in _FUSED:
+        if set(names) <= set(places) and len({getattr(*places[name]).bias is None for name in names}) == 1:
+            groups.append([places.pop(name) for name in names])
+    return groups + [[place] for place in places.values()]
 
 
-def _is_other_adapter(module: nn.Module) -> bool:
-    return hasattr(module, "base_layer") and not hasattr(module, "lora_A")
+def _pack(group: list[Place]) -> int:
+    linears = [getattr(*place) for place in group]
+    if not all(_fits_float16(linear.weight.detach()) for linear in linears):
+        return 0
+    product = _Product(linears)
+    for index, place in enumerate(group):
+        setattr(*place, PackedLinear(product, index))
+    return len(group)
+
+
+def _fits_float16(weight: Tensor) -> bool:
+    if weight.dtype == torch.float32:
+        return bool(weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING)
+    return max(abs(float(bound)) for bound in weight.aminmax()) <= torch.finfo(torch.float16).max
+
+
+@torch.no_grad()
+def _lean(norm: Any) -> nn.Module:
+    """Families apply the weight differently (Gemma adds 1), so we measure the gain, and check the result."""
+    epsilon, weight = (
+        getattr(norm, "variance_epsilon", getattr(norm, "eps", None)),
+        getattr(norm, "weight", None),
+    )
+    if epsilon is None or weight is None:
+        return norm
+    lean = LeanNorm(norm(torch.full_like(weight, 2.0**10)), epsilon)
+    trial = torch.linspace(-1, 2, len(weight)) * torch.tensor([[1e-3], [1.0]])
+    return lean if torch.allclose(lean(trial), norm(trial), rtol=1e-5, atol=1e-7) else norm
