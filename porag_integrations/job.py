@@ -89,7 +89,7 @@ class Budget:
     def split(self, count: int, share: float) -> list["Budget"]:
         if self.remaining == math.inf:
             return [Budget(math.inf, self) for _ in range(count)]
-        each, extra = divmod(int(self.remaining * share), count)
+        each, extra = divmod(math.ceil(self.remaining * share), count)
         return [Budget(each + (index < extra), self) for index in range(count)]
 
 

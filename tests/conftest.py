@@ -2,14 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
+from transformers import AutoModelForCausalLM
 
-os.environ.update(
-    ANONYMIZED_TELEMETRY="False",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    LANGSMITH_TRACING="false",
-    LANGCHAIN_TRACING_V2="false",
-)
+from porag_integrations import Porag
+from tests import tiny
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -24,3 +22,20 @@ def benchmark_data():
     if not folder.is_dir():
         pytest.skip("benchmark samples are absent; set PORAG_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def smol():
+    """SmolLM2-135M as we load it. Tests share it, so they pass options by the call."""
+    return Porag(tiny.SMOL, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def smol_reference():
+    """The same model as transformers runs it, in float32 with eager attention."""
+    return AutoModelForCausalLM.from_pretrained(tiny.SMOL, dtype=torch.float32, attn_implementation="eager")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

@@ -17,13 +17,14 @@ class CotDecoding(Settings):
     position_decay: float = 0.95  # w_j = decay ** j
     merge: bool = True
     similarity: float = 0.8
+    min_probability: float = 0.001  # Of a first token. Many hopeless paths could outvote a sure one.
 
     def run(self, solver: Solver) -> Program[Choice]:
         logits = yield from solver.part(0.5).next_logits()
         if logits is None:
             return Choice.best([((yield from solver.answer()), 0.0)])
         probs, tokens = (part.tolist() for part in logits.softmax(0).topk(max(solver.width(self.samples), 2)))
-        count = solver.width(self.samples)
+        count = max(sum(prob >= self.min_probability for prob in probs[: solver.width(self.samples)]), 1)
         yield from solver.progress(f"Following {count} first tokens")
         replies = yield from solver.each(count, lambda branch, index: branch.answer(lead=[tokens[index]]))
 

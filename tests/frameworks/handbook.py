@@ -15,6 +15,16 @@ TEXTS = [A.text, B.text, C.text, "Tea is served at four.", "Parking is free on S
 ONE_HOP = Adaptive((Always(),), MaskedDraft(), max_hops=1)
 
 
+@dataclass(frozen=True)
+class NewQuery:
+    def search(self, span, signal, library, k):
+        yield from ()
+        return f"query {span.hop}", library.search(f"query {span.hop}", k)
+
+
+FORCED_HOP = Adaptive((Always(),), NewQuery(), max_hops=1)  # Whatever a random model drafts.
+
+
 def guess_until_read(prompt):
     return RIGHT if "Oslo" in prompt else "Mira Quell was born in Paris."
 
