@@ -13,12 +13,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks.common import LARGE, SMALL
 from benchmarks.memo import Memo
 from porag_integrations import Porag
 from porag_integrations.atlas import Adaptive, Always, Coverage, Lrp, Mlag, NameChase, Window
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
 
-SMALL, LARGE = "HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 QUESTIONS_PER_TURN = 5
 
 NO_MODEL = Adaptive((Always(),), NameChase(lrp=None), max_hops=1)

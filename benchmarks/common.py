@@ -1,0 +1,71 @@
+"""Models, prompts and clocks that the benchmarks share."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from porag_integrations import Passage
+
+T = TypeVar("T")
+
+TINY, SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+
+
+@dataclass(frozen=True)
+class Case:
+    """A question and its passages. As a source, it gives those passages for any query."""
+
+    question: str
+    passages: tuple[Passage, ...]
+
+    def search(self, query: str, k: int = 4, where: Mapping[str, Any] | None = None) -> list[Passage]:
+        return list(self.passages[:k])
+
+
+def hotpot_cases(data: Path, gold_first: bool = False) -> Iterator[Case]:
+    """HotpotQA's dev questions in file order, each with its own ten paragraphs."""
+    from porag_integrations.evaluation import load_dataset
+
+    dataset = load_dataset("hotpotqa", data / "hotpotqa" / "dev.json")
+    for question in dataset.questions:
+        ids = dict.fromkeys([*(question.gold_ids if gold_first else ()), *question.given_ids])
+        yield Case(question.text, tuple(dataset.corpus[id] for id in ids))
+
+
+def filler(data: Path, tokenize: Callable[[str], list[int]], num_tokens: int, skip: int = 0) -> list[str]:
+    """Paragraphs of about `num_tokens` in all, from the dev questions after the first `skip`."""
+    texts: list[str] = []
+    for case in list(hotpot_cases(data))[skip:]:
+        for passage in case.passages:
+            if (size := len(tokenize(passage.titled_text)) + 2) <= num_tokens:
+                texts.append(passage.titled_text)
+                num_tokens -= size
+        if num_tokens < 40:
+            break
+    return texts
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+
+
+def row(*cells: object) -> None:
+    print(
+        "|",
+        " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )

@@ -1,0 +1,57 @@
+"""Time and peak memory as prompts and requests grow, and under a KV budget. Each row has a fresh process.
+
+python -m benchmarks.growth DATA [prompts] [requests] [budget]
+"""
+
+import argparse
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks.common import SMALL, filler, peak_megabytes, row
+from porag_integrations import Porag
+
+# (prompt tokens, requests, kv_budget)
+SECTIONS = {
+    "prompts": [(400, 1, None), (4000, 1, None)],
+    "requests": [(100, 4, None), (100, 40, None)],
+    "budget": [(8000, 1, None), (8000, 1, 1024)],
+}
+NEW_TOKENS = 32
+
+
+def measure(data: Path, num_tokens: int, num_requests: int, kv_budget: int | None) -> list[Any]:
+    rag = Porag(SMALL, device="cpu", prefix_cache_bytes=0, speculation="none", max_new_tokens=NEW_TOKENS)
+    texts = ["\n\n".join(filler(data, rag.tokenize, num_tokens - 40, skip)) for skip in range(num_requests)]
+    questions = [f"{text}\n\nSummarise all of the above at length." for text in texts]
+    rag.ask("Warm up.", max_new_tokens=2)
+    loaded, started, pace = peak_megabytes(), time.perf_counter(), ""
+    if num_requests > 1:
+        answers = rag.ask_many(questions, kv_budget=kv_budget)
+    else:
+        events = [(time.perf_counter(), event) for event in rag.stream(questions[0], kv_budget=kv_budget)]
+        answers = [events[-1][1].answer]
+        pace = f"{(answers[0].usage.completion_tokens - 1) / (events[-1][0] - events[0][0]):.1f}"
+    seconds = time.perf_counter() - started
+    tokens = [sum(getattr(a.usage, name) for a in answers) for name in ("prompt_tokens", "completion_tokens")]
+    cache = max(answer.usage.peak_kv_bytes for answer in answers) / 1e6
+    return [num_requests, *tokens, kv_budget, seconds, pace, *map(round, (cache, loaded, peak_megabytes()))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", default=list(SECTIONS))
+    arguments = parser.parse_args()
+    memory = ("peak KV of a request, MB", "process once loaded, MB", "process at its peak, MB")
+    row("requests", "prompt tokens", "new tokens", "kv_budget", "seconds", "decoding, tokens/s", *memory)
+    for name in arguments.sections:
+        for settings in SECTIONS[name]:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                row(*pool.submit(measure, arguments.data, *settings).result())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,212 @@
+"""Speed on a CPU: the tables of docs/performance.md. Run it on an idle machine.
+
+    python -m benchmarks.speed DATA [SECTION ...]
+
+DATA holds hotpotqa/dev.json. llama.cpp joins the comparison if `llama-server` is on the PATH.
+"""
+
+import argparse
+import shutil
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks import rivals
+from benchmarks.common import SMALL, Case, hotpot_cases, row, timed
+from porag_integrations import Answer, Porag
+from porag_integrations.atlas import Adaptive
+from porag_integrations.conversation import Conversation
+from porag_integrations.options import SPECULATIONS
+
+PROMPT_TOKENS, NEW_TOKENS = 500, 64
+ELABORATE = "Then tell me everything that the facts say about it."
+FREE_TEXT = (
+    "Write a story about a lighthouse keeper.",
+    "Explain why the sky is blue.",
+    "Give advice to someone who is learning to cook.",
+    "Describe a city a hundred years from now.",
+)
+
+
+class Bench:
+    def __init__(self, data: Path, num_prompts: int) -> None:
+        self.rag = Porag(SMALL, device="cpu", max_new_tokens=NEW_TOKENS, max_passages=20)
+        self.tokenizer = AutoTokenizer.from_pretrained(SMALL)
+        self.num_prompts = num_prompts
+        self._unseen, self._cases = hotpot_cases(data, gold_first=True), list[Case]()
+
+    @cached_property
+    def reference(self) -> Any:
+        return AutoModelForCausalLM.from_pretrained(SMALL, dtype=torch.float32)
+
+    def prompt(self, case: Case) -> str:
+        return Conversation(case.question).prompt(self.rag._codec, case.passages).encoded.text
+
+    def cases(self, count: int) -> list[Case]:
+        """The first questions whose paragraphs make about 500 tokens, and whose answers reach the limit."""
+        while len(self._cases) < count:
+            whole = next(self._unseen)
+            parts = (Case(f"{whole.question} {ELABORATE}", whole.passages[:size]) for size in range(2, 8))
+            case = next(
+                (c for c in parts if abs(len(self.rag.tokenize(self.prompt(c))) - PROMPT_TOKENS) < 30), None
+            )
+            if case and self.ask(case).finish_reason == "length":
+                self._cases.append(case)
+        return self._cases[:count]
+
+    def ask(self, case: Case, watch: bool = True, **options: Any) -> Answer:
+        """With `watch`, ATLAS checks every sentence, but its triggers are out of reach so the prompt stays."""
+        policy = Adaptive().scaled(1000) if watch else "once"
+        return self.rag.ask(case.question, index=case, retrieval=policy, **options)
+
+    def cold(self, case: Case, **options: Any) -> Answer:
+        self.rag._engine.scheduler.prefixes.clear()
+        return self.ask(case, **options)
+
+    def decodes(
+        self, cases: Sequence[Case], variants: dict[str, dict[str, Any]], repeats: int
+    ) -> dict[str, list[Answer]]:
+        """Each variant's median answer to each case, with the prompt prefilled beforehand. Variants take turns."""
+        found: dict[str, list[Answer]] = {name: [] for name in variants}
+        for case in cases:
+            self.ask(case, max_new_tokens=1, min_relevance=0)
+            rounds = [
+                [self.ask(case, min_relevance=0, **options) for options in variants.values()]
+                for _ in range(repeats)
+            ]
+            assert len({answer.text for answers in rounds for answer in answers}) == 1
+            for name, answers in zip(variants, zip(*rounds, strict=True), strict=True):
+                found[name].append(sorted(answers, key=lambda answer: answer.usage.seconds)[repeats // 2])
+        return found
+
+
+def _total(answers: Sequence[Answer], name: str) -> float:
+    return sum(getattr(answer.usage, name) for answer in answers)
+
+
+def request(bench: Bench) -> None:
+    cases = bench.cases(bench.num_prompts)
+    prompts = {bench.prompt(case): case for case in cases}
+    print("Prompt tokens:", [len(bench.tokenizer.encode(prompt)) for prompt in prompts])
+    others = rivals.python_rivals(bench.reference, bench.tokenizer)
+    others["transformers generate"]("Warm up.", 4)
+    with ExitStack() as stack:
+        if program := shutil.which("llama-server"):
+            others["llama.cpp Q8_0"] = stack.enter_context(
+                rivals.llama_cpp(program, bench.reference, bench.tokenizer)
+            )
+        runners = {
+            "Porag": lambda prompt, limit: bench.cold(prompts[prompt], max_new_tokens=limit).text,
+            **others,
+        }
+        few = ("Porag", "transformers generate", "LangChain HuggingFacePipeline")
+        for limit, names in ((NEW_TOKENS, list(runners)), (32, few)):
+            rounds = [
+                {name: timed(partial(runners[name], prompt, limit)) for name in names} for prompt in prompts
+            ]
+            row(f"{limit} new tokens", "seconds", "Porag's speed-up", "same text")
+            for name in names:
+                seconds, ours = (statistics.mean(r[who][0] for r in rounds) for who in (name, "Porag"))
+                row(name, seconds, seconds / ours, sum(r[name][1] == r["Porag"][1] for r in rounds))
+
+
+def watching(bench: Bench) -> None:
+    variants = {name: {"watch": name == "on", "speculation": "none"} for name in ("off", "on")}
+    found = bench.decodes(bench.cases(bench.num_prompts), variants, repeats=3)
+    off, on = (_total(found[name], "seconds") for name in variants)
+    print(f"Decoding takes {off:.2f} s, and {on:.2f} s with ATLAS watching: {on / off - 1:+.1%}")
+
+
+def speculation(bench: Bench) -> None:
+    variants = {name: {"speculation": name} for name in SPECULATIONS}
+    free = [Case(text, ()) for text in FREE_TEXT]
+    for kind, cases in (("grounded", bench.cases(2 * bench.num_prompts)), ("free text", free)):
+        found = bench.decodes(cases, variants, repeats=1)
+        row(f"{kind}, {len(cases)} prompts", "tokens/s", "speed-up", "tokens per step")
+        for name, answers in found.items():
+            tokens, seconds = _total(answers, "completion_tokens"), _total(answers, "seconds")
+            row(
+                name,
+                tokens / seconds,
+                _total(found["none"], "seconds") / seconds,
+                tokens / _total(answers, "forward_passes"),
+            )
+
+
+def batching(bench: Bench) -> None:
+    cases, rates = bench.cases(8), dict[int, list[float]]()
+    for case in cases:
+        bench.ask(case, max_new_tokens=1)
+    for size in (1, 8) * 3:
+        options = [{"index": case, "retrieval": "once", "speculation": "none"} for case in cases[:size]]
+        seconds, answers = timed(
+            partial(bench.rag.ask_many, [c.question for c in cases[:size]], overrides=options)
+        )
+        rates.setdefault(size, []).append(_total(answers, "completion_tokens") / seconds)
+    one, eight = map(statistics.median, rates.values())
+    print(f"One request decodes {one:.1f} tokens/s, and eight {eight:.1f}: {eight / one:.2f}x")
+
+
+def floor(bench: Bench) -> None:
+    found = bench.decodes(
+        bench.cases(bench.num_prompts), {"plain": {"watch": False, "speculation": "none"}}, 3
+    )
+    step = _total(found["plain"], "seconds") / _total(found["plain"], "forward_passes")
+    memory = torch.ones(1 << 28)
+    bandwidth = memory.nbytes / statistics.median(timed(memory.sum)[0] for _ in range(15))
+    least = 2 * bench.reference.num_parameters() / bandwidth
+    print(
+        f"A step takes {step * 1e3:.1f} ms. At {bandwidth / 1e9:.1f} GB/s the floor is {least * 1e3:.1f} ms"
+    )
+    print(f"Ratio: {step / least:.2f}")
+
+
+def samples(bench: Bench) -> None:
+    cases, sampling = bench.cases(2), {"temperature": 0.7, "top_k": 50}
+    row("sampling", "seconds", "tokens")
+    for count in (1, 8):
+        answers = [
+            bench.cold(c, watch=False, scaler="self_consistency", samples=count, seed=0, **sampling)
+            for c in cases
+        ]
+        row(
+            f"Porag, {count}",
+            *(_total(answers, name) / len(cases) for name in ("seconds", "generated_tokens")),
+        )
+    torch.manual_seed(0)
+    eight = partial(
+        rivals.generate, bench.reference, bench.tokenizer, do_sample=True, num_return_sequences=8, **sampling
+    )
+    row(
+        "transformers, 8",
+        statistics.mean(timed(partial(eight, bench.prompt(c), NEW_TOKENS))[0] for c in cases),
+        "",
+    )
+
+
+SECTIONS: dict[str, Callable[[Bench], None]] = {
+    section.__name__: section for section in (request, watching, speculation, batching, floor, samples)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    parser.add_argument("--prompts", type=int, default=3)
+    arguments = parser.parse_args()
+    sections = [SECTIONS[name] for name in arguments.sections]
+    bench = Bench(arguments.data, arguments.prompts)
+    for section in sections:
+        print(f"\n## {section.__name__}")
+        section(bench)
+
+
+if __name__ == "__main__":
+    main()
