@@ -1,23 +1,24 @@
-"""Answer quality and evidence recall of the retrieval modes: the tables of docs/quality.md.
+"""Answer quality and evidence recall of the retrieval modes: the tables of docs/quality.md and others.
 
     python -m benchmarks.quality DATA run hotpotqa      # resumable; see SUITES for the other names
     python -m benchmarks.quality DATA tables
 
-DATA holds hotpotqa/dev.json, pubmedqa/dev.json and gorilla/HUB_{api,dev}.jsonl. All methods take a few
-questions in turn, so that they share prefilled prompts; the seconds in these runs' reports mean nothing.
+DATA holds hotpotqa/dev.json, pubmedqa/dev.json and gorilla/torchhub_{api,dev}.jsonl. All methods take a few
+questions in turn, so that they share prefilled prompts; so seconds leave most prefilling out.
 """
 
 import argparse
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import LARGE, SMALL
+from benchmarks.common import LARGE, SMALL, row
 from benchmarks.memo import Memo
 from porag_integrations import Porag
 from porag_integrations.atlas import Adaptive, Always, Coverage, Lrp, Mlag, NameChase, Window
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
+from porag_integrations.scalers import SCALERS
 
 QUESTIONS_PER_TURN = 5
 
@@ -50,50 +51,66 @@ ABLATIONS = {
 
 
 @dataclass(frozen=True)
+class Table:
+    """Methods by name, each with its options. Differences are from the first method."""
+
+    num_questions: int
+    methods: dict[str, dict[str, Any]]
+    metrics: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Suite:
     model: str
     dataset: str
     file: str
-    num_questions: int
-    methods: dict[str, dict[str, Any]]
-    metrics: tuple[str, ...]
+    tables: tuple[Table, ...]
     titles: bool = True
-    max_passages: int = 4
-    ablations: dict[str, dict[str, Any]] = field(default_factory=dict)
-    num_ablation_questions: int = 50
 
 
 _HOTPOT = ("hotpotqa", "hotpotqa/dev.json")
-_TWO = _modes("atlas", "once")
+_TWO = _modes("once", "atlas")
+_THREE = _TWO | {"no model": {"retrieval": NO_MODEL}}
+_GOLD = {"retrieval": "once", "corpus": "gold"}
+_HOPS = ("passages_read", "hop_rate", "model_hop_rate")
+_RECALL = ("evidence_recall", "f1", *_HOPS)
+_COSTS = ("f1", "generated_tokens", "prefilled_tokens", "run_seconds")
+
+
+def _scalers(*names: str) -> dict[str, dict[str, Any]]:
+    return {"gold": _GOLD} | {name: _GOLD | {"scaler": name, "seed": 0} for name in names}
+
+
 SUITES = {
     "hotpotqa": Suite(
         SMALL,
         *_HOTPOT,
-        150,
-        _TWO | {"no model": {"retrieval": NO_MODEL}} | _modes("flare", "dragin", "atlas_paper", "none"),
-        ("evidence_recall", "f1", "em", "sp_f1"),
-        ablations=ABLATIONS,
+        (
+            Table(150, _THREE, _RECALL),
+            Table(50, _THREE | _modes("flare", "dragin", "atlas_paper", "none"), _RECALL),
+            Table(50, ABLATIONS | _modes("atlas"), _RECALL),
+        ),
     ),
     "large": Suite(
         LARGE,
         *_HOTPOT,
-        100,
-        _TWO | {"gold": {"retrieval": "once", "corpus": "gold"}},
-        ("evidence_recall", "f1", "em"),
+        (
+            Table(100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "em", "sp_f1", *_HOPS)),
+            Table(50, _modes("once") | {"half": {"retrieval": "once", "kv_compression": 0.5}}, ("f1", "em")),
+            Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),
+        ),
     ),
-    "untitled": Suite(SMALL, *_HOTPOT, 75, _TWO, ("evidence_recall", "f1"), titles=False),
-    "pubmedqa": Suite(SMALL, "pubmedqa", "pubmedqa/dev.json", 50, _TWO, ("accuracy", "evidence_recall")),
-    **{
-        hub: Suite(
-            SMALL,
-            "gorilla",
-            f"gorilla/{hub}_dev.jsonl",
-            20,
-            _TWO,
-            ("accuracy", "strict_accuracy", "hallucination"),
-        )
-        for hub in ("torchhub", "huggingface", "tensorflowhub")
-    },
+    "untitled": Suite(SMALL, *_HOTPOT, (Table(50, _TWO, _RECALL),), titles=False),
+    "pubmedqa": Suite(
+        SMALL, "pubmedqa", "pubmedqa/dev.json", (Table(50, _TWO, ("accuracy", "evidence_recall", *_HOPS)),)
+    ),
+    "gorilla": Suite(
+        SMALL,
+        "gorilla",
+        "gorilla/torchhub_dev.jsonl",
+        (Table(30, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
+    ),
+    "scalers": Suite(SMALL, *_HOTPOT, (Table(30, _scalers(*SCALERS), _COSTS),)),
 }
 
 
@@ -101,15 +118,14 @@ def run(data: Path, out: Path, name: str, limit: int | None) -> None:
     suite = SUITES[name]
     dataset = load_dataset(suite.dataset, data / suite.file)
     index = Memo(out).index(f"{suite.file.replace('/', '-')}-{suite.titles}", dataset, suite.titles)
-    if limit == 0:
-        return
-    rag = Porag(suite.model, index, max_passages=suite.max_passages, prefix_cache_bytes=3 << 30)
-    total = limit or suite.num_questions
+    rag = Porag(suite.model, index, max_passages=4, prefix_cache_bytes=3 << 30)
+    total = limit or max(table.num_questions for table in suite.tables)
     for done in range(0, total, QUESTIONS_PER_TURN):
-        extra = suite.ablations if done < suite.num_ablation_questions else {}
-        for method, options in (suite.methods | extra).items():
-            if len(_rows(out / name / method)) < (end := min(done + QUESTIONS_PER_TURN, total)):
-                evaluate(rag, dataset, out / name / method, limit=end, index=index, **options)
+        end = min(done + QUESTIONS_PER_TURN, total)
+        for table in suite.tables:
+            for method, options in table.methods.items():
+                if len(_rows(out / name / method)) < end <= table.num_questions:
+                    evaluate(rag, dataset, out / name / method, limit=end, index=index, **options)
         print(f"{name}: {end} of {total}", flush=True)
 
 
@@ -118,24 +134,28 @@ def _rows(folder: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 
-def table(folder: Path, methods: list[str], metrics: tuple[str, ...], baseline: str) -> None:
-    """Means over the questions that every method answered; the first two metrics also against `baseline`."""
-    runs = {method: _rows(folder / method) for method in dict.fromkeys([*methods, baseline])}
-    if not (size := min(map(len, runs.values()))):
+def show(folder: Path, table: Table) -> None:
+    """Means over the questions that every method answered. The first two metrics also get differences."""
+    runs = {method: _rows(folder / method) for method in table.methods}
+    if not (size := min(table.num_questions, *map(len, runs.values()))):
         return
-    failures = sum(row["error"] is not None for rows in runs.values() for row in rows[:size])
-    print(f"\n{folder.name}: {size} questions, {failures} failures; against {baseline}, with 95% intervals")
-    columns = [*metrics, "passages_read", "hop_rate", "model_hop_rate"]
-    print(f"| method | {' | '.join(columns)} |")
-    for method, rows in runs.items():
-        cells = []
-        for place, column in enumerate(columns):
-            ours, theirs = ([row["scores"][column] for row in own[:size]] for own in (rows, runs[baseline]))
-            cells.append(f"{sum(ours) / size:.2f}")
-            if place < 2 and method != baseline:
-                change = paired_bootstrap(ours, theirs)
-                cells[-1] += f" ({change.value:+.2f}; {change.low:+.2f} to {change.high:+.2f})"
-        print(f"| {method} | {' | '.join(cells)} |")
+    failures = sum(item["error"] is not None for rows in runs.values() for item in rows[:size])
+    print(f"\n{folder.name}: {size} questions, {failures} failures; differences have 95% intervals")
+    values = {
+        method: [
+            [{**item, **item["usage"], **item["scores"]}[name] for item in rows[:size]]
+            for name in table.metrics
+        ]
+        for method, rows in runs.items()
+    }
+    baseline = next(iter(values.values()))
+    row("method", *table.metrics)
+    for method, columns in values.items():
+        cells = [f"{sum(column) / size:.3f}" for column in columns]
+        for place in range(2 * (columns is not baseline)):
+            change = paired_bootstrap(columns[place], baseline[place])
+            cells[place] += f" ({change.value:+.2f}; {change.low:+.2f} to {change.high:+.2f})"
+        row(method, *cells)
 
 
 def main() -> None:
@@ -144,16 +164,14 @@ def main() -> None:
     parser.add_argument("action", choices=["run", "tables"])
     parser.add_argument("suites", nargs="*", default=list(SUITES))
     parser.add_argument("--out", type=Path, default=Path("runs"))
-    parser.add_argument("--limit", type=int, help="questions; 0 only builds the index")
+    parser.add_argument("--limit", type=int, help="the most questions")
     arguments = parser.parse_args()
     for name in arguments.suites:
-        suite, folder = SUITES[name], arguments.out / name
         if arguments.action == "run":
             run(arguments.data, arguments.out, name, arguments.limit)
         else:
-            table(folder, list(suite.methods), suite.metrics, "once")
-            if suite.ablations:
-                table(folder, [*suite.ablations, "atlas", "once"], suite.metrics[:2], "MLAG and LRP")
+            for table in SUITES[name].tables:
+                show(arguments.out / name, table)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ from ..engine import tap
 from ..engine.cache import TAP_LENGTH, KVCache
 from ..errors import PoragError
 
+_MAX_SPREAD = 8
+
 
 class LayerView:
     """One layer's cache, seen from consecutive `queries` [H,Q,D] that start at `first_position`."""
@@ -46,15 +48,14 @@ class Scorer(Protocol):
         """The importance of each entry, [Hkv,slots]."""
 
 
-def _check_window(window: int, smoothing: int) -> None:
-    check_number("window", window, 2, TAP_LENGTH, whole=True)
-    check_number("smoothing", smoothing, 1, 99, whole=True)
-    if smoothing % 2 == 0:
-        raise PoragError(f"smoothing must be odd, not {smoothing}.")
-
-
-def _smooth(scores: Tensor, size: int) -> Tensor:
-    return avg_pool1d(scores, size, stride=1, padding=size // 2)
+def _spread(scores: Tensor, positions: Tensor, forward: float, backward: float) -> Tensor:
+    """Each entry gains a share of its neighbours' scores that decays with their distance in the text."""
+    spread = scores.clone()
+    for shift in range(1, _MAX_SPREAD + 1):
+        distance = (positions[:, shift:] - positions[:, :-shift]).abs().clamp(min=1)
+        spread[:, shift:] += scores[:, :-shift] * forward**distance
+        spread[:, :-shift] += scores[:, shift:] * backward**distance
+    return spread
 
 
 def _unit_range(scores: Tensor) -> Tensor:
@@ -64,16 +65,25 @@ def _unit_range(scores: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Critic:
-    """The weighted hybrid of attention, entropy and gradient importance, smoothed to keep names whole."""
+    """The weighted hybrid of attention, entropy and gradient importance, with two additions.
+
+    A score spreads mostly forward, since an answer copies what follows the words that the question matched.
+    It is then weighed by the distance of the entry's value from the head's mean, since the rest can stand in
+    for an ordinary value. With the last three settings at 0, both additions are off.
+    """
 
     attention: float = 1.0
     entropy: float = 1.0
     gradient: float = 1.0
     window: int = 32
-    smoothing: int = 7
+    forward_spread: float = 0.7
+    backward_spread: float = 0.4
+    value_power: float = 2.0
 
     def __post_init__(self) -> None:
-        _check_window(self.window, self.smoothing)
+        check_number("window", self.window, 2, TAP_LENGTH, whole=True)
+        for name, highest in (("forward_spread", 1), ("backward_spread", 1), ("value_power", 8)):
+            check_number(name, getattr(self, name), 0, highest)
         for name in ("attention", "entropy", "gradient"):
             check_number(name, getattr(self, name), 0)
         if self.attention + self.entropy + self.gradient == 0:
@@ -86,7 +96,10 @@ class Critic:
             (self.gradient, gradient_importance),
         )
         hybrid = torch.stack([weight * _unit_range(measure(view)) for weight, measure in measures if weight])
-        return _smooth(_unit_range(hybrid.sum(0)), self.smoothing)
+        spread = _spread(
+            _unit_range(hybrid.sum(0)), view.positions, self.forward_spread, self.backward_spread
+        )
+        return spread * (view.values - view.values.mean(1, keepdim=True)).norm(dim=-1) ** self.value_power
 
 
 def attention_importance(view: LayerView) -> Tensor:
@@ -119,10 +132,13 @@ class SnapKV:
     smoothing: int = 7
 
     def __post_init__(self) -> None:
-        _check_window(self.window, self.smoothing)
+        check_number("window", self.window, 2, TAP_LENGTH, whole=True)
+        check_number("smoothing", self.smoothing, 1, 99, whole=True)
+        if self.smoothing % 2 == 0:
+            raise PoragError(f"smoothing must be odd, not {self.smoothing}.")
 
     def score(self, view: LayerView) -> Tensor:
-        return _smooth(view.rows.mean((1, 2)), self.smoothing)
+        return avg_pool1d(view.rows.mean((1, 2)), self.smoothing, stride=1, padding=self.smoothing // 2)
 
 
 @dataclass(frozen=True)
