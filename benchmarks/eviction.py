@@ -18,7 +18,7 @@ import torch
 from benchmarks.common import SMALL, Case, filler, hotpot_cases, row
 from porag_integrations import Porag
 from porag_integrations.conversation import Conversation
-from porag_integrations.critic import Critic, Latest, Random, Retention, SnapKV
+from porag_integrations.critic import Critic, Random, Retention, SnapKV
 from porag_integrations.engine.cache import KVCache
 from porag_integrations.engine.drafts import Draft
 from porag_integrations.engine.lookup import Lookup
@@ -30,7 +30,7 @@ from porag_integrations.engine.work import Work
 from porag_integrations.evaluation import paired_bootstrap
 
 SHARES = (0.5, 0.25, 0.125)
-SCORERS = {"SnapKV": SnapKV(), "CRITIC": Critic(), "latest": Latest(), "random": Random()}
+SCORERS = {"SnapKV": SnapKV(), "CRITIC": Critic(), "random": Random()}
 ANSWER_TOKENS = 24
 NEEDLE_PROMPT_TOKENS, NEEDLE_BUDGET = 4000, 512
 
@@ -151,9 +151,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("section", choices=sections)
     parser.add_argument("--out", type=Path, default=Path("runs"))
+    parser.add_argument("--model", default=SMALL)
     parser.add_argument("--count", type=int, help="prompts, or depths")
     arguments = parser.parse_args()
-    sections[arguments.section](Porag(SMALL), arguments.data, arguments.out, arguments.count)
+    sections[arguments.section](Porag(arguments.model), arguments.data, arguments.out, arguments.count)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,6 @@ SUITES = {
         (
             Table(100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "em", "sp_f1", *_HOPS)),
             Table(50, _modes("once") | {"half": {"retrieval": "once", "kv_compression": 0.5}}, ("f1", "em")),
-            Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),
         ),
     ),
     "untitled": Suite(SMALL, *_HOTPOT, (Table(50, _TWO, _RECALL),), titles=False),
@@ -110,6 +109,7 @@ SUITES = {
         "gorilla/torchhub_dev.jsonl",
         (Table(30, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
     ),
+    "auto": Suite(LARGE, *_HOTPOT, (Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),)),
     "scalers": Suite(SMALL, *_HOTPOT, (Table(30, _scalers(*SCALERS), _COSTS),)),
 }
 
@@ -119,6 +119,8 @@ def run(data: Path, out: Path, name: str, limit: int | None) -> None:
     dataset = load_dataset(suite.dataset, data / suite.file)
     index = Memo(out).index(f"{suite.file.replace('/', '-')}-{suite.titles}", dataset, suite.titles)
     rag = Porag(suite.model, index, max_passages=4, prefix_cache_bytes=3 << 30)
+    # Evicted caches are not reused, so this leaves the prompt's examples for the methods that evict.
+    rag.ask("Why?", retrieval="once", max_passages=1, max_new_tokens=1, answer_style="short", min_relevance=0)
     total = limit or max(table.num_questions for table in suite.tables)
     for done in range(0, total, QUESTIONS_PER_TURN):
         end = min(done + QUESTIONS_PER_TURN, total)

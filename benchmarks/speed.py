@@ -6,11 +6,14 @@ DATA holds hotpotqa/dev.json. llama.cpp joins the comparison if `llama-server` i
 """
 
 import argparse
+import json
 import shutil
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +29,7 @@ from porag_integrations.options import SPECULATIONS
 
 PROMPT_TOKENS, NEW_TOKENS = 500, 64
 ELABORATE = "Then tell me everything that the facts say about it."
+_LENGTHS = Path("runs/speed-prompts.json")
 FREE_TEXT = (
     "Write a story about a lighthouse keeper.",
     "Explain why the sky is blue.",
@@ -50,18 +54,24 @@ class Bench:
 
     def cases(self, count: int) -> list[Case]:
         """The first questions whose paragraphs make about 500 tokens, and whose answers reach the limit."""
+        # Finding that out takes a request each, so it is remembered.
+        is_long = json.loads(_LENGTHS.read_text()) if _LENGTHS.exists() else {}
         while len(self._cases) < count:
             whole = next(self._unseen)
             parts = (Case(f"{whole.question} {ELABORATE}", whole.passages[:size]) for size in range(2, 8))
             case = next(
                 (c for c in parts if abs(len(self.rag.tokenize(self.prompt(c))) - PROMPT_TOKENS) < 30), None
             )
-            if case and self.ask(case).finish_reason == "length":
+            if case and case.question not in is_long:
+                is_long[case.question] = self.ask(case).finish_reason == "length"
+                _LENGTHS.parent.mkdir(exist_ok=True)
+                _LENGTHS.write_text(json.dumps(is_long))
+            if case and is_long[case.question]:
                 self._cases.append(case)
         return self._cases[:count]
 
     def ask(self, case: Case, watch: bool = True, **options: Any) -> Answer:
-        """With `watch`, ATLAS checks every sentence, but its triggers are out of reach so the prompt stays."""
+        """With `watch`, ATLAS checks every sentence, but cannot hop, so that the prompt stays the same."""
         policy = Adaptive().scaled(1000) if watch else "once"
         return self.rag.ask(case.question, index=case, retrieval=policy, **options)
 
@@ -72,7 +82,7 @@ class Bench:
     def decodes(
         self, cases: Sequence[Case], variants: dict[str, dict[str, Any]], repeats: int
     ) -> dict[str, list[Answer]]:
-        """Each variant's median answer to each case, with the prompt prefilled beforehand. Variants take turns."""
+        """Each variant's median answer to each case, prefilled beforehand. Variants take turns."""
         found: dict[str, list[Answer]] = {name: [] for name in variants}
         for case in cases:
             self.ask(case, max_new_tokens=1, min_relevance=0)
@@ -141,30 +151,34 @@ def speculation(bench: Bench) -> None:
 
 def batching(bench: Bench) -> None:
     cases, rates = bench.cases(8), dict[int, list[float]]()
-    for case in cases:
-        bench.ask(case, max_new_tokens=1)
-    for size in (1, 8) * 3:
+
+    def run(size: int, limit: int) -> tuple[float, float]:
         options = [{"index": case, "retrieval": "once", "speculation": "none"} for case in cases[:size]]
+        questions = [case.question for case in cases[:size]]
         seconds, answers = timed(
-            partial(bench.rag.ask_many, [c.question for c in cases[:size]], overrides=options)
+            lambda: bench.rag.ask_many(questions, overrides=options, max_new_tokens=limit)
         )
-        rates.setdefault(size, []).append(_total(answers, "completion_tokens") / seconds)
+        return seconds, _total(answers, "completion_tokens")
+
+    run(8, 1)
+    for size in (1, 8) * 3:  # A request for one token measures the setting-up, which is not decoding.
+        (setup, first), (seconds, tokens) = run(size, 1), run(size, NEW_TOKENS)
+        rates.setdefault(size, []).append((tokens - first) / (seconds - setup))
     one, eight = map(statistics.median, rates.values())
     print(f"One request decodes {one:.1f} tokens/s, and eight {eight:.1f}: {eight / one:.2f}x")
 
 
 def floor(bench: Bench) -> None:
-    found = bench.decodes(
-        bench.cases(bench.num_prompts), {"plain": {"watch": False, "speculation": "none"}}, 3
-    )
-    step = _total(found["plain"], "seconds") / _total(found["plain"], "forward_passes")
-    memory = torch.ones(1 << 28)
-    bandwidth = memory.nbytes / statistics.median(timed(memory.sum)[0] for _ in range(15))
+    memory, steps, reads = torch.ones(1 << 28), list[float](), list[float]()
+    for case in bench.cases(bench.num_prompts):
+        events = bench.rag.stream(case.question, index=case, retrieval="once", speculation="none")
+        times = [time.perf_counter() for event in events if event.type == "text"]
+        steps += [after - before for before, after in pairwise(times)]
+        reads += [timed(memory.sum)[0] for _ in range(9)]
+    step, bandwidth = statistics.median(steps), memory.nbytes / statistics.median(reads)
     least = 2 * bench.reference.num_parameters() / bandwidth
-    print(
-        f"A step takes {step * 1e3:.1f} ms. At {bandwidth / 1e9:.1f} GB/s the floor is {least * 1e3:.1f} ms"
-    )
-    print(f"Ratio: {step / least:.2f}")
+    print(f"The median of {len(steps)} steps takes {step * 1e3:.1f} ms: {step / least:.2f} times the floor,")
+    print(f"which is {least * 1e3:.1f} ms at {bandwidth / 1e9:.1f} GB/s")
 
 
 def samples(bench: Bench) -> None:

@@ -22,10 +22,13 @@ Question = str | Sequence[Message]
 ROLES = ("system", "user", "assistant", "tool")
 MAX_QUESTION_CHARS = 4_000_000
 _MAX_QUERY_CHARS = 600
-_LABELLED_QUESTION = re.compile(r"^[ \t#*]*(question|query|human|user)\**:[ \t*]*(\S.*)$", re.I | re.M)
-_BACK_REFERENCES = frozenset(
-    ["he", "she", "it", "they", "him", "her", "them", "his", "its", "their", "there", "that"]
+_MAX_BARE_SYSTEM_CHARS = 300  # A longer system message may hold facts, not only instructions.
+# It runs to a blank line, or to the next label.
+_LABELLED_QUESTION = re.compile(
+    r"^[ \t#*]*(question|query|human|user)\**:[ \t*]*(\S.*(?:\n(?![\w #*]{1,24}:|[-=]{3})[ \t]*\S.*)*)",
+    re.I | re.M,
 )
+_BACK_REFERENCES = frozenset(["he", "she", "it", "they", "him", "her", "them", "his", "its", "their"])
 
 _FULL = "Use the given facts to answer the question. Be direct and brief."
 _SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
@@ -81,9 +84,14 @@ class Conversation:
             raise PoragError("The question is empty.")
 
     @cached_property
+    def question(self) -> str:
+        """The latest question itself, out of whatever template surrounds it."""
+        return _question_in(self.text)
+
+    @cached_property
     def query(self) -> str:
-        """What to search for: the question itself, out of whatever template surrounds it."""
-        query = _question_in(self.text)
+        """What to search for: the question, with what it refers back to."""
+        query = self.question
         earlier = [message for message in self.messages[: self._turn] if message["role"] == "user"]
         refers_back = any(word.text.lower() in _BACK_REFERENCES for word in find_words(query))
         if earlier and (refers_back or len(find_words(query)) < 4):
@@ -96,11 +104,15 @@ class Conversation:
     @property
     def brings_context(self) -> bool:
         """Whether the caller supplied more than a bare question, so that it may be answerable as it is."""
-        return len(self.messages) > 1 or len(self.text.strip()) > len(self.query) + 20
+        others = (message for index, message in enumerate(self.messages) if index != self._turn)
+        if any(m["role"] != "system" or len(m["content"]) > _MAX_BARE_SYSTEM_CHARS for m in others):
+            return True
+        return "\n\n" in self.text.strip() or len(self.text.strip()) > len(self.question) + 20
 
     def holds(self, passage: Passage) -> bool:
         """Whether the caller has already put this passage into the prompt."""
-        return self.brings_context and " ".join(passage.text.split()) in self._flat_text
+        is_bare = len(self.messages) == 1 and not self.brings_context
+        return not is_bare and " ".join(passage.text.split()) in self._flat_text
 
     @cached_property
     def _flat_text(self) -> str:
@@ -128,7 +140,7 @@ class Conversation:
             example = _ask([context] if shown else [], f"{question}\n{_REMINDER}")
             opening.append({"role": "user", "content": example})
             opening.append({"role": "assistant", "content": answer})
-        encoded = codec.encode_chat([*opening, *messages])
+        encoded = codec.encode_chat([*opening, *messages], **({"enable_thinking": False} if short else {}))
 
         def locate(text: str, before: int) -> tuple[int, int]:
             text = codec.defuse(text).strip()
@@ -151,10 +163,9 @@ def _question_in(text: str) -> str:
     if labelled := _LABELLED_QUESTION.findall(text):
         questions = [line for label, line in labelled if label.lower() in ("question", "query")]
         return (questions or [labelled[-1][1]])[-1].strip()[-_MAX_QUERY_CHARS:]
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    asking = [line for line in lines if line.endswith(("?", "？"))]
-    if len(text) <= _MAX_QUERY_CHARS and not (asking and "\n\n" in text):
+    if len(text) <= _MAX_QUERY_CHARS:
         return text
+    asking = [line.strip() for line in text.splitlines() if line.rstrip().endswith(("?", "？"))]
     return (asking[-1] if asking else text)[-_MAX_QUERY_CHARS:]
 
 

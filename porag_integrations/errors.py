@@ -11,6 +11,10 @@ class BusyError(PoragError):
     """Too many requests are waiting; the same request may succeed later."""
 
 
+class ContextFullError(PoragError):
+    """A prompt does not fit the model's context."""
+
+
 class MissingExtraError(PoragError, ImportError):
     """An optional dependency is not installed."""
 

@@ -15,7 +15,7 @@ from .engine.meter import Meter
 from .engine.sampling import Confidence, Sampling
 from .engine.sequence import Sequence as TokenSequence
 from .engine.text import Codec, Transcript
-from .errors import PoragError
+from .errors import ContextFullError
 from .library import Library
 from .passage import Passage
 from .program import Program, Wait
@@ -87,7 +87,7 @@ class Budget:
             self.parent.spend(num_tokens)
 
     def split(self, count: int, share: float) -> list["Budget"]:
-        if self.remaining == math.inf:
+        if self.remaining == math.inf or count == 0:
             return [Budget(math.inf, self) for _ in range(count)]
         each, extra = divmod(math.ceil(self.remaining * share), count)
         return [Budget(each + (index < extra), self) for index in range(count)]
@@ -106,6 +106,10 @@ class Branch:
     @property
     def is_spent(self) -> bool:
         return self.budget.remaining < 1 or time.monotonic() >= self.deadline
+
+    @property
+    def is_limited(self) -> bool:
+        return min(self.budget.remaining, self.deadline) < math.inf
 
     def split(self, count: int, share: float = 1.0, **sampling: Any) -> list["Branch"]:
         """Silent branches with randomness of their own, which divide `share` of the tokens and time left."""
@@ -128,7 +132,9 @@ class Branch:
             if size + min(reserve, limit // 2) <= limit or (not kept and size < limit):
                 return prompt, kept
             if not kept:
-                raise PoragError(f"The prompt has {size:,} tokens, but the model's context holds {limit:,}.")
+                raise ContextFullError(
+                    f"The prompt has {size:,} tokens, but the model's context holds {limit:,}."
+                )
             job.warn("Passages were left out because the model's context was full.")
             kept.pop()
 
@@ -145,7 +151,9 @@ class Branch:
         job, tokens = self.job, prompt.encoded.tokens
         drafter, room = job.options.drafter, job.engine.backbone.context_length - len(tokens)
         if len(lead) > room:
-            raise PoragError(f"The model's context of {job.engine.backbone.context_length:,} tokens is full.")
+            raise ContextFullError(
+                f"The model's context of {job.engine.backbone.context_length:,} tokens is full."
+            )
         return TokenSequence(
             tokens,
             self.sampling,

@@ -1,8 +1,9 @@
 """One request's view of the documents: its filter on every search, and no search made twice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .errors import PoragError
 from .passage import Passage, Searcher
 
 
@@ -35,5 +36,8 @@ class Library:
         if (query, k, mode) not in self._found:
             options = {} if mode is None else {"mode": mode, "rerank": False}
             found = self._searcher.search(query, k=k, where=self._where, **options)
-            self._found[query, k, mode] = list(found)[:k]
+            found = list(found) if isinstance(found, Iterable) else [found]
+            if not all(isinstance(passage, Passage) for passage in found):
+                raise PoragError("A source's search method must return a list of Passage objects.")
+            self._found[query, k, mode] = found[:k]
         return self._found[query, k, mode]

@@ -100,21 +100,46 @@ class Options:
         for name in changes:
             if name not in valid:
                 raise unknown("option", name, valid)
-        return replace(self, **changes) if changes else self
+        if not changes:
+            return self
+        new = replace(self, **changes)
+        # Switching a feature off takes its inherited settings with it.
+        idle = [name for name in new._idle() if name not in changes and name not in self._idle()]
+        return new.updated(dict.fromkeys(idle))
 
     def check_complete(self) -> None:
         """Refuse what would be ignored. Defaults may be incomplete, since a call can supply the rest."""
-        if self.index is None and self.retrieval is not None and self.retrieval_policy is not None:
-            raise PoragError('Retrieval needs an index: pass index=, or retrieval="none".')
-        if self.index is None and self.where:
-            raise PoragError("where filters an index, but there is none: pass index=.")
-        if self.trigger_threshold is not None and not isinstance(self.retrieval_policy, Adaptive):
-            raise PoragError("trigger_threshold needs an index and an adaptive retrieval mode.")
-        if self.samples is not None and self.scaler is None:
-            raise PoragError('samples is the width of a scaler: pass one, such as scaler="self_consistency".')
-        is_unbounded = self.kv_budget is None and self.kv_compression is None and not self.retention.pressure
-        if self.eviction is not None and is_unbounded:
-            raise PoragError("eviction only chooses what to drop: pass kv_budget or kv_compression too.")
+        for message in self._idle().values():
+            raise PoragError(message)
+
+    def _idle(self) -> dict[str, str]:
+        """The options that are set but could have no effect, each with the reason."""
+        is_bounded = self.kv_budget is not None or self.kv_compression is not None or self.retention.pressure
+        needs = {
+            "retrieval": (
+                self.index is not None or self.retrieval_policy is None,
+                'Retrieval needs an index: pass index=, or retrieval="none".',
+            ),
+            "where": (
+                self.index is not None or not self.where,
+                "where filters an index, but there is none: pass index=.",
+            ),
+            "trigger_threshold": (
+                isinstance(self.retrieval_policy, Adaptive),
+                "trigger_threshold needs an index and an adaptive retrieval mode.",
+            ),
+            "samples": (
+                self.scaler,
+                'samples is the width of a scaler: pass one, such as scaler="self_consistency".',
+            ),
+            "eviction": (
+                is_bounded,
+                "eviction only chooses what to drop: pass kv_budget or kv_compression too.",
+            ),
+        }
+        return {
+            name: why for name, (met, why) in needs.items() if not met and getattr(self, name) is not None
+        }
 
     @cached_property
     def retrieval_policy(self) -> Adaptive | Once | None:

@@ -161,9 +161,15 @@ class Porag:
         `overrides` holds further options for each question. `on_answer(position, answer)` is called as each
         finishes. With `return_exceptions`, a question's error takes its answer's place and the rest go on.
         """
-        if isinstance(questions, str):
+        if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
             raise PoragError("ask_many takes a list of questions; use ask for one.")
         questions = list(questions)
+        if on_answer is not None and not callable(on_answer):
+            raise PoragError("on_answer must be a function of (position, answer).")
+        if not isinstance(overrides, Sequence | None) or not all(
+            isinstance(o, Mapping) for o in overrides or ()
+        ):
+            raise PoragError("overrides must be a list with a dict of options for each question.")
         if overrides is not None and len(overrides) != len(questions):
             raise PoragError(f"There are {len(questions)} questions but {len(overrides)} overrides.")
         self._defaults.updated(options)  # A mistake in these is the call's, not one question's.
@@ -247,6 +253,8 @@ def _scale(scaler: Scaler, root: Branch) -> Program[Choice]:
     (branch,) = root.split(1)
     refused = yield from refusal(branch)
     choice = Choice(refused, []) if refused else (yield from scaler.run(Solver(branch)))
+    if not isinstance(choice, Choice):
+        raise PoragError(f"A scaler's run must return a Choice, not {type(choice).__name__}.")
     for retrieval in choice.winner.retrievals:
         yield retrieval.as_event(choice.winner.sources)
     return choice

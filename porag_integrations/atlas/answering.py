@@ -60,12 +60,13 @@ class _Answering:
         self.confidences: list[Confidence] = []
         self.num_hops = max((retrieval.hop for retrieval in self.retrievals), default=0)
         self.is_stuck = False
+        self.fallback: Reply | None = None  # A finished draft, in case a limit cuts its rewrite short.
 
     def run(self) -> Program[Reply]:
         if not self.sources and (refused := (yield from self.search_first())):
             return refused
         stops = self.options.stops if self.task.stops is None else self.task.stops
-        cache = None
+        cache, trims = None, self.task.stops is None and self.options.answer_style == "short"
         with ExitStack() as stack:
             while True:
                 prompt, kept = self.branch.fit(self.sources, self.max_tokens, self.task.note)
@@ -73,7 +74,7 @@ class _Answering:
                 sequence = self.branch.sequence(
                     prompt,
                     self.max_tokens,
-                    Transcript(self.job.codec, stops, self.task.hidden_chars),
+                    Transcript(self.job.codec, stops, self.task.hidden_chars, trims),
                     self.lead,
                     num_fresh=sum(0 < source.hop == self.num_hops for source in self.sources),
                     observes=bool(self.policy or self.options.scaler_policy),
@@ -84,7 +85,15 @@ class _Answering:
                 stack.enter_context(self.branch.holding(sequence))
                 rollback = yield from self._write(sequence, prompt)
                 if rollback is None:
-                    return self._reply(sequence, prompt)
+                    reply = self._reply(sequence, prompt)
+                    if reply.is_whole or self.fallback is None:
+                        return reply
+                    self.job.warn(
+                        "A limit left no room to use the last passages found; an earlier draft stands."
+                    )
+                    return self.fallback
+                if self.branch.is_limited and sequence.finish_reason == "stop":
+                    self.fallback = self._reply(sequence, prompt)
                 self.lead = sequence.tokens[len(sequence.prompt) : rollback]
                 self.confidences += sequence.confidences[: rollback - sequence.num_given]
                 cache, sequence.cache = sequence.cache, None
@@ -100,7 +109,7 @@ class _Answering:
         if library.reranks and all(passage.score < self.options.min_relevance for passage in found):
             found, self.is_stuck = [], True
         self.held = [passage for passage in found if conversation.holds(passage)]
-        yield from self._read(self._unread(found), Retrieval(conversation.query, 0, "initial"))
+        yield from self._read(self._fitting(self._unread(found)), Retrieval(conversation.query, 0, "initial"))
         if not found and conversation.brings_context:
             self.job.warn("The documents contain nothing relevant; the answer rests on the prompt alone.")
         if found or conversation.brings_context or self.options.min_relevance == 0:
@@ -133,10 +142,11 @@ class _Answering:
             signal = next(filter(None, (trigger.check(span) for trigger in self.policy.triggers)), None)
             if signal is not None and (yield from self._hop(span, signal)):
                 return signal.position if signal.keeps_lead else start
-            yield from self.branch.show(sequence, span.committed_text + span.text)
+            if self.fallback is None:
+                yield from self.branch.show(sequence, span.committed_text + span.text)
             start = end
         if sequence.finish_reason is None:
-            yield from self.branch.decode(sequence)
+            yield from self.branch.decode(sequence, until=(lambda _: False) if self.fallback else None)
         return None
 
     def _can_afford_rewrite(self, num_tokens: int) -> bool:
@@ -160,9 +170,7 @@ class _Answering:
             self.is_stuck = True
             return False
         self.num_hops += 1
-        new = self._unread(found)[:room]
-        _, fitting = self.branch.fit([*self.sources, *new], len(self.lead) + self.max_tokens, self.task.note)
-        new = fitting[len(self.sources) :]
+        new = self._fitting(self._unread(found)[:room])
         trace = Retrieval(
             query,
             self.num_hops,
@@ -179,6 +187,20 @@ class _Answering:
     def _unread(self, passages: Sequence[Passage]) -> list[Passage]:
         return [p for p in _distinct(passages, self.sources) if not self.job.conversation.holds(p)]
 
+    def _fitting(self, new: list[Passage]) -> list[Passage]:
+        """Those that the context has room for. One that is too long does not keep out the next."""
+
+        def fit(passages: list[Passage]) -> bool:
+            wanted = [*self.sources, *passages]
+            return self.branch.fit(wanted, len(self.lead) + self.max_tokens, self.task.note)[1] == wanted
+
+        if fit(new):
+            return new
+        kept: list[Passage] = []
+        for passage in new:
+            kept += [passage] * fit([*kept, passage])
+        return kept
+
     def _read(self, passages: Sequence[Passage], retrieval: Retrieval) -> Program[None]:
         for passage in passages:
             source, number = Source(**vars(passage)), len(self.sources) + 1
@@ -189,17 +211,15 @@ class _Answering:
 
     def _reply(self, sequence: TokenSequence, prompt: Prompt) -> Reply:
         text = sequence.text[self.task.hidden_chars :]
+        sources = self.sources[: len(prompt.passage_ranges)]
         cited, support = find_support(
-            text,
-            self.job.conversation.query,
-            self.sources,
-            lambda: _attention_shares(sequence, prompt),
+            text, self.job.conversation.query, sources, lambda: _attention_shares(sequence, prompt)
         )
         return Reply(
             text,
             sequence.finish_reason or "stop",
-            [replace(source, cited=index in cited) for index, source in enumerate(self.sources)],
-            self.retrievals,
+            [replace(source, cited=index in cited) for index, source in enumerate(sources)],
+            list(self.retrievals),
             len(sequence.prompt),
             sequence.num_output,
             self.confidences + sequence.confidences,

@@ -83,8 +83,8 @@ class Mlag:
         received = []
         for layer in range(num_layers - 1 if self.layers == "single" else 0, num_layers):
             rows = span.rows(layer)
-            total = (rows.sum(0) * later).sum(0)
-            received.append(total[own] / total[peers].max().clamp(min=1e-12))  # eq. 14
+            total = (rows[..., peers].sum(0) * later[:, peers]).sum(0)
+            received.append(total[-num_queries:] / total.max().clamp(min=1e-12))  # eq. 14
         if len(received) == 1:
             gradient = received[0]
         else:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, GradientCheckpointingLayer
 
 from ..errors import PoragError
 
@@ -78,11 +78,19 @@ class Backbone:
         self._lock = _model_locks.setdefault(model, threading.RLock())
         # transformers passes a 4-D mask through untouched, which spares it building one.
         self._no_mask = torch.ones(1, 1, 1, 1, dtype=torch.bool, device=self.device)
+        decoder = model.get_decoder()
+        layers = [module for module in decoder.modules() if isinstance(module, GradientCheckpointingLayer)]
+        self._stages = [*layers[:-1], decoder]  # The last output is taken after the final norm.
+        self._hidden: list[Tensor] = []
         self.geometry = self._observe_geometry()
 
     @contextmanager
-    def engaged(self) -> Iterator[None]:
-        """Route the model's attention to us, without dropout or gradients, and put everything back."""
+    def engaged(self, hidden: bool = False) -> Iterator[None]:
+        """Route the model's attention to us, without dropout or gradients, and put everything back.
+
+        With `hidden`, each layer's output is collected. transformers' own way costs a millisecond a step on
+        a CPU, and leaves its hooks on the model.
+        """
         # Inference mode is faster, but a buffer that is made under it could not be trained again.
         with self._lock, torch.no_grad() if self.borrowed else torch.inference_mode():
             previous = self.config._attn_implementation
@@ -90,34 +98,35 @@ class Backbone:
             self.config._attn_implementation = _NAME
             for module in training:
                 module.training = False
+            hooks = [stage.register_forward_hook(self._collect) for stage in self._stages] if hidden else []
             try:
                 yield
             finally:
                 self.config._attn_implementation = previous
+                for hook in hooks:
+                    hook.remove()
                 for module in training:
                     module.training = True
 
     def forward(
-        self,
-        tokens: Tensor,
-        positions: Tensor,
-        logit_rows: Tensor | int,
-        attend: Attend,
-        hidden: bool,
-        **extra: Any,
-    ) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """Logits [B,rows,V] and, if asked for, each layer's output [B,T,d]. Call it while `engaged`."""
+        self, tokens: Tensor, positions: Tensor, logit_rows: Tensor | int, attend: Attend, **extra: Any
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Logits [B,rows,V] and, if collected, each layer's output [B,T,d]. Call it while `engaged`."""
+        self._hidden = []
         output = self.model(
             input_ids=tokens,
             position_ids=positions,
             attention_mask=self._no_mask,
             use_cache=False,
             logits_to_keep=logit_rows,
-            output_hidden_states=hidden,
             porag_attend=attend,
             **extra,
         )
-        return output.logits, output.hidden_states[1:] if hidden else ()
+        hidden, self._hidden = self._hidden, []
+        return output.logits, hidden
+
+    def _collect(self, module: Any, inputs: Any, output: Any) -> None:
+        self._hidden.append(output if isinstance(output, Tensor) else output[0])
 
     def weights_stamp(self) -> Hashable:
         """Changes when the owner trains the model or switches its adapter, which outdates cached keys."""
@@ -153,12 +162,14 @@ class Backbone:
         calls: list[tuple[int, Tensor, Tensor, Tensor, dict[str, Any]]] = []
         zero = torch.zeros(1, 1, dtype=torch.long, device=self.device)
         try:
-            with self.engaged():
-                self.forward(zero, zero, 1, attend, False, porag_trial=calls)
+            with self.engaged(hidden=True):
+                _, hidden = self.forward(zero, zero, 1, attend, porag_trial=calls)
         except (AttributeError, TypeError, ValueError) as error:
             raise self._refusal(f"a trial pass failed ({error})") from error
         if [call[0] for call in calls] != list(range(self.config.num_hidden_layers)):
             raise self._refusal("not every layer uses transformers' attention interface")
+        if len(hidden) != len(calls):
+            raise self._refusal("its layers' outputs cannot be read")
         _, query, key, _, _ = calls[0]
         scalings, windows = [], []
         for layer, q, k, v, options in calls:

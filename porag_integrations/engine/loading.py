@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from ..errors import MissingExtraError, PoragError, unknown
@@ -41,6 +42,8 @@ def load_model(
         raise unknown("attention", attention, ATTENTIONS)
     if quantization is not None and quantization not in QUANTIZATIONS:
         raise unknown("quantization", quantization, QUANTIZATIONS)
+    if not isinstance(adapter, str | os.PathLike | None):
+        raise PoragError(f"adapter must be a name or a folder, not {type(adapter).__name__}.")
     if attention == "flash_attention_2":
         _import_flash(required=True)  # Fail before minutes of loading.
 
@@ -152,7 +155,7 @@ def _load_weights(
         }
     try:
         model = AutoModelForCausalLM.from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise _load_failure("model", name, error) from error
     if quantization is None:
         model.to(device)
@@ -178,7 +181,7 @@ def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:
 
     try:
         wrapped = PeftModel.from_pretrained(model, os.path.expanduser(os.fspath(adapter)))
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise _load_failure("adapter", adapter, error) from error
     if wrapped.active_peft_config.is_prompt_learning:
         raise PoragError(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from ..checks import check_number
 from ..errors import PoragError
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
 
@@ -25,8 +26,8 @@ class Lookahead:
     seed_from_prompt: bool = True
 
     def __post_init__(self) -> None:
-        if self.window < 1 or self.ngram < 2 or self.guesses < 1:
-            raise PoragError("Lookahead needs window >= 1, ngram >= 2 and guesses >= 1.")
+        for name, lowest in (("window", 1), ("ngram", 2), ("guesses", 1)):
+            check_number(name, getattr(self, name), lowest, whole=True)
         if (self.window + self.guesses) * (self.ngram - 1) > MAX_DRAFT_TOKENS:
             raise PoragError(
                 f"Lookahead's (window + guesses) x (ngram - 1) must be at most {MAX_DRAFT_TOKENS}."

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..errors import PoragError
+from ..checks import check_number
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
 
 # By match length, from 1: a first guess at how often the next token follows the match too.
@@ -28,8 +28,7 @@ class Lookup:
     adaptive: bool = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.max_tokens <= MAX_DRAFT_TOKENS:
-            raise PoragError(f"Lookup's max_tokens must be from 1 to {MAX_DRAFT_TOKENS}.")
+        check_number("max_tokens", self.max_tokens, 1, MAX_DRAFT_TOKENS, whole=True)
 
     def start(self) -> "_LookupState":
         return _LookupState(self)

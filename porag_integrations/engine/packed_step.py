@@ -47,10 +47,9 @@ def run_packed(backbone: Backbone, batch: Sequence[Work], long_rope: bool = Fals
         ]
         return torch.cat([*outputs, queries[-1]], 2).transpose(1, 2)
 
-    wants_hidden = any(work.cache.pooling is not None for work in batch)
-    with backbone.engaged():
+    with backbone.engaged(hidden=any(work.cache.pooling is not None for work in batch)):
         logits, hidden = backbone.forward(
-            tensor(tokens)[None], tensor(positions)[None], tensor(logit_rows or [0]), attend, wants_hidden
+            tensor(tokens)[None], tensor(positions)[None], tensor(logit_rows or [0]), attend
         )
     all_logits = logits[0, : len(logit_rows)].split([work.num_logits for work in batch])
     all_queries = (

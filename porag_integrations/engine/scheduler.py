@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from .backbone import Backbone
-from .cache import KVCache, common_prefix_length
+from .cache import TAP_LENGTH, KVCache, common_prefix_length
 from .drafts import MAX_DRAFT_TOKENS, Draft, StepCosts
 from .prefix_cache import PrefixCache, shared_length
 from .sequence import Sequence
@@ -135,7 +135,9 @@ class Scheduler:
             guesses, gap = Draft(probes, list(range(-1, len(probes) - 1))), first_position - end
 
         num_known = end - start
-        wanted = min(num_known, eviction.window) if eviction else int(sequence.observes)
+        # Observed tokens are only prefilled again at LongRoPE's switch.
+        num_observed = sequence.observes * min(max(end - sequence.num_given, 1), TAP_LENGTH)
+        wanted = min(num_known, max(num_observed, eviction.window if eviction else 0))
         num_tapped = wanted + len(guesses.tokens) if wanted else 0
         if (needed := cache.num_slots + num_known + len(guesses.tokens)) > cache.capacity:
             cache.resize(max(needed, self._capacity(sequence, start, cache.num_slots)))

@@ -5,9 +5,11 @@ row starts with scratch slots for the step's own tokens; the mirrored slots foll
 powers of two, and each (batch, width, slots) bucket is checked against the packed step when it first runs.
 """
 
+import math
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,15 +33,15 @@ Recorder = Callable[[Callable[[], Outputs]], Callable[[], Outputs]]
 
 
 def record_cuda_graph(compute: Callable[[], Outputs]) -> Callable[[], Outputs]:
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        compute()  # Lazy initialisation must not be captured.
-    torch.cuda.current_stream().wait_stream(side)
+    side, main = torch.cuda.Stream(), torch.cuda.current_stream()
+    side.wait_stream(main)
     graph = torch.cuda.CUDAGraph()
-    # Other threads may be running the embedder on this device.
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        outputs = compute()
+    with torch.cuda.stream(side):  # Also puts the stream back after a failed capture, which `graph` does not.
+        compute()  # Lazy initialisation must not be captured.
+        # Other threads may be running the embedder on this device.
+        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            outputs = compute()
+    main.wait_stream(side)
 
     def replay() -> Outputs:
         graph.replay()
@@ -62,6 +64,8 @@ class StaticStep:
         self._arena = torch.empty(0, 0, 0, 0, 0, 0)  # [L,2,rows,Hkv,scratch+slots,D]
         self._seated: list[weakref.ref[KVCache]] = []
         self._buckets: dict[tuple[int, int, int], _Bucket] = {}
+        self._weights: Hashable = None
+        self._too_large = math.inf  # The fewest rows x slots for which memory ran out.
 
     def accepts(self, batch: Sequence[Work]) -> bool:
         slides = any(self._backbone.geometry.windows)
@@ -77,6 +81,12 @@ class StaticStep:
         width = _round_up(max(len(work.positions) for work in batch))
         num_slots = max(_round_up(max(work.cache.num_slots for work in batch) + width), _MIN_SLOTS)
         shape = (_round_up(len(batch)), width, num_slots)
+        if shape[0] * num_slots >= self._too_large:
+            return run_packed(self._backbone, batch)
+        if (
+            weights := batch[-1].sequence.weights_stamp
+        ) != self._weights:  # A graph holds one adapter's path.
+            self._buckets, self._weights = {}, weights
         if shape in self._buckets:
             return self._replay(batch, shape)
 
@@ -86,11 +96,17 @@ class StaticStep:
             if all(_agree(new.logits, old.logits) for new, old in zip(outcomes, expected, strict=True)):
                 return outcomes
             problem = "its logits differ from the plain step's"
-        except RuntimeError as error:  # Capture failed, or the arena does not fit.
+        except torch.OutOfMemoryError:
+            problem, self._too_large = "too little memory for this batch", shape[0] * num_slots
+        except RuntimeError as error:  # Capture failed.
             problem = str(error).partition("\n")[0]
         warnings.warn(f"Decoding without CUDA graphs: {problem}.", stacklevel=2)
-        self.enabled, self._buckets, self._arena = False, {}, torch.empty(0)
+        self.enabled = self._too_large == shape[0] * num_slots
+        self._free()
         return run_packed(self._backbone, batch)
+
+    def _free(self) -> None:
+        self._buckets, self._seated, self._arena = {}, [], torch.empty(0, 0, 0, 0, 0, 0)
 
     def _replay(self, batch: Sequence[Work], shape: tuple[int, int, int]) -> list[Outcome]:
         num_rows, width, num_slots = shape
@@ -103,11 +119,17 @@ class StaticStep:
                 [work.tokens, work.positions, [work.cache.num_slots] * size]
             ).T
             inputs[row, :size, 3 : 3 + size] = work.ancestry()
-        with self._backbone.engaged():
+        device = self._backbone.device
+        with (
+            self._backbone.engaged(hidden=True),
+            torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+        ):
             if shape not in self._buckets:
                 if len(self._buckets) >= _MAX_BUCKETS:
                     del self._buckets[next(iter(self._buckets))]
-                fixed = inputs.to(self._backbone.device)
+                # Recorded on other tokens, so that a replay that does nothing fails the check.
+                fixed = inputs.to(device, copy=True)
+                fixed[..., 0] = fixed[..., 0] == 0
                 self._buckets[shape] = _Bucket(
                     fixed, self._recorder(partial(self._compute, fixed, num_slots))
                 )
@@ -131,7 +153,9 @@ class StaticStep:
         geometry = self._backbone.geometry
         rows, slots = max(num_rows, self._arena.shape[2]), max(_SCRATCH + num_slots, self._arena.shape[4])
         if (rows, slots) != (self._arena.shape[2], self._arena.shape[4]):
-            self._buckets, self._seated, self._arena = {}, [], torch.empty(0)
+            self._free()
+            if rows * slots > 4 * num_rows * (_SCRATCH + num_slots):  # Not the widest batch x the longest.
+                rows, slots = num_rows, _SCRATCH + num_slots
             shape = (geometry.num_layers, 2, rows, geometry.num_kv_heads, slots, geometry.head_dim)
             self._arena = torch.zeros(shape, dtype=geometry.dtype, device=geometry.device)
         for row, work in enumerate(batch):
@@ -176,7 +200,7 @@ class StaticStep:
             output = scaled_dot_product_attention(folded, stored[0], stored[1], bias, scale=scale)
             return output.reshape(query.shape).transpose(1, 2)
 
-        logits, hidden = self._backbone.forward(tokens, positions, 0, attend, True)
+        logits, hidden = self._backbone.forward(tokens, positions, 0, attend)
         return logits, torch.stack(queries), torch.stack(hidden)
 
 

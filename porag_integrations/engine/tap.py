@@ -21,16 +21,18 @@ def slot_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) 
     folded = queries.float().reshape(geometry.num_kv_heads, -1, geometry.head_dim) * geometry.scalings[layer]
     scores = (folded @ keys.mT).unflatten(1, (geometry.group_size, num_queries))
 
-    key_positions = cache.slot_positions()[layer, : 1 if cache.positions is None else None, None, None, :]
-    query_positions = torch.arange(first_position, first_position + num_queries, device=scores.device)[
-        :, None
-    ]
-    hidden = (key_positions > query_positions) | (key_positions == HOLE)
-    if (window := geometry.windows[layer]) is not None:
-        hidden |= key_positions <= query_positions - window
+    window = geometry.windows[layer]
+    query_positions = torch.arange(first_position, first_position + num_queries, device=scores.device)
+    if cache.positions is None and window is None:  # Only keys after the first query can be hidden.
+        latest = torch.arange(min(first_position, cache.num_slots), cache.num_slots, device=scores.device)
+        scores[..., first_position:].masked_fill_(latest > query_positions[:, None], -torch.inf)
+        return scores.softmax(-1)
+    key_positions = cache.slot_positions()[layer, :, None, None, :]
+    hidden = (key_positions > query_positions[:, None]) | (key_positions == HOLE)
+    if window is not None:
+        hidden |= key_positions <= query_positions[:, None] - window
     # Not -inf: eviction can leave a sliding layer's query nothing to see, which must give zeros and no NaN.
-    rows = scores.masked_fill_(hidden, -1e30).softmax(-1)
-    return rows if cache.positions is None and window is None else rows.masked_fill_(hidden, 0)
+    return scores.masked_fill_(hidden, -1e30).softmax(-1).masked_fill_(hidden, 0)
 
 
 def position_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) -> Tensor:

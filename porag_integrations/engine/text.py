@@ -46,23 +46,22 @@ class Codec:
         with self._lock:
             return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
-    def encode_chat(self, messages: Sequence[Message]) -> Encoded:
+    def encode_chat(self, messages: Sequence[Message], **variables: Any) -> Encoded:
         """The model's own template with its generation prompt. Without a template, the plain text."""
         safe = [{**message, "content": self.defuse(message["content"])} for message in messages]
         if not self.tokenizer.chat_template:
             return self._encode(_plain_chat(safe), add_special_tokens=True)
         try:
-            text = self._render(safe)
+            text = self.tokenizer.apply_chat_template(
+                safe, tokenize=False, add_generation_prompt=True, **variables
+            )
         except Exception as error:  # Templates raise what they like.
             if len(safe) < 2 or safe[0]["role"] != "system":
                 raise PoragError(f"The model's chat template refuses these messages: {error}") from error
             # Some templates have no system role.
             merged = {**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}
-            return self.encode_chat([merged, *safe[2:]])
+            return self.encode_chat([merged, *safe[2:]], **variables)
         return self._encode(text, add_special_tokens=False)
-
-    def _render(self, messages: Sequence[Message]) -> str:
-        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
     def _encode(self, text: str, add_special_tokens: bool) -> Encoded:
         with self._lock:
@@ -82,7 +81,10 @@ def _plain_chat(messages: Sequence[Message]) -> str:
 class Transcript:
     """Text that grows a token at a time, in whole characters, and ends at the first stop string."""
 
-    def __init__(self, codec: Codec, stops: Sequence[str] = (), first_stop_char: int = 0) -> None:
+    def __init__(
+        self, codec: Codec, stops: Sequence[str] = (), first_stop_char: int = 0, trims: bool = False
+    ) -> None:
+        self._trims = trims  # Drop blanks at the start, so that a line break there is no stop.
         self.text = ""
         self.ends: list[int] = []  # The length of the text after each token.
         self.stopped = False
@@ -116,6 +118,7 @@ class Transcript:
         self._window = self._window[self._num_written :]
         self._num_written = len(self._window)
         text = self.text + new[len(old) :]
+        text = text.lstrip() if self._trims else text
         starts = [
             text.find(stop, max(self._first_stop_char, len(self.text) - len(stop))) for stop in self._stops
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..answer import Source
 from ..checks import check_number
+from ..errors import PoragError
 from ..program import Program
 from .solver import Choice, Settings, Solver
 
@@ -17,6 +18,11 @@ class BestOfN(Settings):
     temperature: float = 0.7
     rating_temperature: float = 1.0
     rater: Callable[[str, str, Sequence[Source]], float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rater is not None and not callable(self.rater):
+            raise PoragError("rater must be a function of (question, answer, sources).")
 
     def run(self, solver: Solver) -> Program[Choice]:
         count, temperature = solver.width(self.samples), solver.setting("temperature", self.temperature)

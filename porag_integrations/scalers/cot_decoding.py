@@ -20,19 +20,23 @@ class CotDecoding(Settings):
     min_probability: float = 0.001  # Of a first token. Many hopeless paths could outvote a sure one.
 
     def run(self, solver: Solver) -> Program[Choice]:
-        logits = yield from solver.part(0.5).next_logits()
-        if logits is None:
-            return Choice.best([((yield from solver.answer()), 0.0)])
-        probs, tokens = (part.tolist() for part in logits.softmax(0).topk(max(solver.width(self.samples), 2)))
-        count = max(sum(prob >= self.min_probability for prob in probs[: solver.width(self.samples)]), 1)
-        yield from solver.progress(f"Following {count} first tokens")
-        replies = yield from solver.each(count, lambda branch, index: branch.answer(lead=[tokens[index]]))
-
-        scores = {}
-        for index, reply in enumerate(replies):
-            # The first token's own lead over its best rival: negative for all paths but the greedy one.
-            first_margin = probs[index] - probs[int(index == 0)]
-            scores[id(reply)] = self.reliability([first_margin, *(c.margin for c in reply.confidences)])
+        width = solver.width(self.samples)
+        yield from solver.progress("Following the likeliest first token")
+        # It goes alone, so that the other first tokens are chosen after its hops.
+        first = yield from solver.part(max(1 / width, 0.5)).answer()
+        replies, scores = [first], {id(first): self.reliability([c.margin for c in first.confidences] or [0])}
+        if width > 1 and (logits := (yield from solver.part().next_logits(after=first))) is not None:
+            probs, tokens = (part.tolist() for part in logits.softmax(0).topk(width))
+            count = sum(prob >= self.min_probability for prob in probs[1:])
+            yield from solver.progress(f"Following {count} more")
+            replies += yield from solver.each(
+                count, lambda b, index: b.answer("", first, lead=[tokens[index + 1]])
+            )
+            for prob, reply in zip(probs[1:], replies[1:], strict=False):
+                # The first token's lead over its best rival is negative on these paths.
+                scores[id(reply)] = self.reliability(
+                    [prob - probs[0], *(c.margin for c in reply.confidences)]
+                )
         if not self.merge:
             return Choice.best([(reply, scores[id(reply)]) for reply in replies])
         return Choice.best(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from ..checks import check_number
 from ..engine import tap
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence
@@ -62,8 +63,11 @@ class EntropyGuided(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.betas) != 7:
-            raise PoragError(f"betas must be seven numbers, not {len(self.betas)}.")
+        for name, size in (("betas", 7), ("temperature_range", 2), ("min_p_range", 2)):
+            if not isinstance(values := getattr(self, name), tuple) or len(values) != size:
+                raise PoragError(f"{name} must be a tuple of {size} numbers.")
+            for value in values:
+                check_number(name, value, 0)
 
     def run(self, solver: Solver) -> Program[Choice]:
         base = {name: solver.setting(name, getattr(self, name)) for name in ("top_p", "top_k", "min_p")}

@@ -12,13 +12,15 @@ from ..atlas.answering import Task, answer
 from ..checks import check_number
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence as TokenSequence
+from ..errors import ContextFullError
 from ..job import Branch, Reply
 from ..program import Program, together
 
 T = TypeVar("T")
 
 MAX_SAMPLES = 64
-_MIN_BRANCH_TOKENS = 16  # Under a tight budget, a few whole answers beat many stumps.
+_MIN_BRANCH_TOKENS = 64  # Under a tight budget, a few whole answers beat many stumps.
+_MIN_WORKING_TOKENS = 4
 _MIN_RATING_MASS = 0.01
 _RATING_REQUEST = "Proposed answer: {}\n\nRate that answer from 0 to 9 for accuracy, clarity and helpfulness."
 
@@ -61,7 +63,7 @@ class Solver:
     def __init__(self, branch: Branch) -> None:
         self._branch = branch
         self._job = branch.job
-        self.question = branch.job.conversation.query
+        self.question = branch.job.conversation.question
         self.random = random.Random(repr(branch.sampling.key))
 
     @property
@@ -105,7 +107,9 @@ class Solver:
         steer: Callable[[TokenSequence, Tensor], Sampling] | None = None,
     ) -> Program[Reply]:
         """An answer in the caller's style. `note` follows the question; `after` passes on what was read."""
-        return answer(self._branch, Task(note, tuple(lead), after, steer))
+        task = Task(note, tuple(lead), after, steer)
+        reply = (yield from self._if_it_fits(task)) if note else None
+        return reply or (yield from answer(self._branch, replace(task, note="")))
 
     def think(
         self,
@@ -116,11 +120,14 @@ class Solver:
         stops: Sequence[str] = ("\n\n",),
     ) -> Program[Reply]:
         """Working that the caller never sees. Small models ignore formats, so we write its `opening`."""
+        if self._branch.budget.remaining < _MIN_WORKING_TOKENS:  # They are better spent on the answer.
+            max_tokens = 0
         lead = tuple(self._job.codec.encode(opening))
         task = Task(
             note, lead, after, None, len(lead) + max_tokens, tuple(stops), len(self._job.codec.decode(lead))
         )
-        reply = yield from answer(self._branch, task)
+        if (reply := (yield from self._if_it_fits(task))) is None:
+            return replace(after, text="") if after else Reply("", "length")
         if not reply.text.strip() and reply.is_whole:
             self.warn("The model skipped a step of the scaler's working, so the answer has less to build on.")
         return replace(reply, text=reply.text.strip())
@@ -136,7 +143,7 @@ class Solver:
             return sequence.sampling
 
         lead = tuple(self._job.codec.encode(opening))
-        yield from answer(self._branch, Task(note, lead, after, record, len(lead) + 1, (), may_hop=False))
+        yield from self._if_it_fits(Task(note, lead, after, record, len(lead) + 1, (), may_hop=False))
         return seen[0] if seen else None
 
     def rate(self, reply: Reply, temperature: float = 1.0) -> Program[float | None]:
@@ -167,3 +174,10 @@ class Solver:
 
     def warn(self, message: str) -> None:
         self._job.warn(message)
+
+    def _if_it_fits(self, task: Task) -> Program[Reply | None]:
+        try:
+            return (yield from answer(self._branch, task))
+        except ContextFullError:
+            self.warn("Some of the scaler's working was left out because the model's context was full.")
+            return None

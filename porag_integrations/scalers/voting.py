@@ -6,24 +6,35 @@ from itertools import combinations
 
 from ..job import Reply
 from ..program import Program
-from ..words import find_words, split_sentences, terms
+from ..words import find_words, proper_names, split_sentences, terms
 from .solver import Choice, Solver
 
 _STATED_ANSWER = re.compile(r"\banswer(?: is|:)\s*(.+)", re.I)
 _YES_OR_NO = re.compile(r"\W*(yes|no)\s*(?:[,.!;:]|$)", re.I)
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot|neither)\b|n['’]t\b")
+_NEGATED = "¬"
 _REPEAT_TEMPERATURE = 0.7
 
 
 def final_answer(text: str, question: str) -> frozenset[str]:
     """The terms of a reply's conclusion, without those that only repeat the question."""
-    stated = _STATED_ANSWER.findall(text)
-    conclusion = (split_sentences(stated[-1])[:1] if stated else split_sentences(text)[-1:]) or [""]
-    if verdict := _YES_OR_NO.match(conclusion[0]) or _YES_OR_NO.match(text):
+    asked = set(terms(question))
+    conclusion = _conclusion(text, asked)
+    if verdict := _YES_OR_NO.match(conclusion) or _YES_OR_NO.match(text):
         return frozenset([verdict[1].lower()])
-    said = frozenset(terms(conclusion[0])) or frozenset(
-        word.text.lower() for word in find_words(conclusion[0])
-    )
-    return said - set(terms(question)) or said
+    said = set(terms(conclusion)) or {word.text.lower() for word in find_words(conclusion)}
+    if said <= asked:  # In "Ann is older than Bob", the answer is who comes first.
+        said = set(terms(conclusion.partition(" than ")[0])) or said
+    return frozenset(said - asked or said) | ({_NEGATED} if _NEGATION.search(conclusion) else set())
+
+
+def _conclusion(text: str, asked: set[str]) -> str:
+    """What follows "the answer is", or else the last sentence that is more than a courtesy."""
+    if stated := _STATED_ANSWER.findall(text):
+        return "".join(split_sentences(stated[-1])[:1])
+    sentences = split_sentences(text) or [""]
+    telling = [s for s in sentences if asked & set(terms(s)) or proper_names(s) or re.search(r"\d", s)]
+    return telling[-1] if telling else sentences[0]
 
 
 def overlap(first: frozenset[str], second: frozenset[str]) -> float:
@@ -31,8 +42,10 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
 
 
 def similarity(first: str, second: str, question: str) -> float:
-    """From 0 to 1. Conclusions with different numbers are different answers, however alike they read."""
+    """From 0 to 1. Conclusions that differ in a number or a "not" are unlike, however alike they read."""
     answers = [final_answer(text, question) for text in (first, second)]
+    if (_NEGATED in answers[0]) != (_NEGATED in answers[1]):
+        return 0.0
     numbers = [{term for term in answer if term[0].isdigit()} for answer in answers]
     return overlap(*answers) if numbers[0] <= numbers[1] or numbers[1] <= numbers[0] else 0.0
 

@@ -1,6 +1,7 @@
 """Search, draft, trigger, roll back, retrieve, go on."""
 
 import socket
+import time
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -145,6 +146,8 @@ def test_irrelevant_documents_are_said_to_be_so_and_an_empty_index_is_refused():
     index = index_of(*FILLER, reranker=lambda query, texts: [1e-6] * len(texts))
     answer = tiny_rag(index=index).ask(QUESTION)
     assert (answer.text, answer.finish_reason, answer.sources) == (NO_EVIDENCE, "no_evidence", [])
+    chat = [{"role": "system", "content": "You are helpful."}, {"role": "user", "content": QUESTION}]
+    assert tiny_rag(index=index).ask(chat).finish_reason == "no_evidence"
     with pytest.raises(PoragError, match="index is empty"):
         tiny_rag(index=index_of()).ask(QUESTION)
 
@@ -179,3 +182,31 @@ def test_a_calibrated_threshold_gives_the_wanted_rate(rate):
         found = calibrate(rag, questions, rate)
         answers = rag.ask_many(questions, trigger_threshold=found.threshold)
     assert sum(len(answer.retrievals) > 1 for answer in answers) / 8 == found.achieved_rate == rate
+
+
+@pytest.mark.parametrize("limit", ["token_budget", "time_limit"])
+def test_a_finished_draft_stands_when_a_limit_cuts_its_rewrite(limit, monkeypatch):
+    source = TwoHops()
+    monkeypatch.setattr(time, "monotonic", lambda: 100.0 * len(source.filters))  # Each search is slow.
+    with scripted(lambda prompt: RIGHT if "Oslo" in prompt else "In Paris."):
+        *events, done = tiny_rag(index=source, retrieval=ONE_HOP).stream(
+            QUESTION, **{limit: 20 if limit == "token_budget" else 150}
+        )
+    assert "".join(event.text for event in events) == done.answer.text == "In Paris."
+    assert [source.id for source in done.answer.sources] == ["a", "b"] and "limit" in done.answer.warnings[0]
+
+
+def test_an_oversized_passage_does_not_keep_out_the_next():
+    class Source:
+        def search(self, query, k=4, where=None):
+            return [Passage("long", "word " * 2000), Passage("short", RIGHT)]
+
+    answer = tiny_rag(index=Source(), retrieval="once").ask(QUESTION, max_new_tokens=2)
+    assert [source.id for source in answer.sources] == ["short"] == list(answer.retrievals[0].passage_ids)
+
+
+def test_a_sentence_may_cross_long_ropes_switch():
+    rag = tiny_rag(model=tiny.build_model("phi3-long"), index=TwoHops())
+    policy = Adaptive((Mlag(threshold=1e-6),), NewQuery(), search_first=False, max_hops=1)
+    with scripted("The founder was born in the town of Paris.", unsure=["founder"]):
+        assert rag.ask("Where?", retrieval=policy).retrievals[0].word == "founder"

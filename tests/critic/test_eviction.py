@@ -67,7 +67,7 @@ class LongPassages:
 
 
 def masked_logits(family, tokens, seen):
-    """A full cache, in which position `p` of each head sees only the keys in `seen[p]` and those after them."""
+    """A full cache, in which position `p` sees only the survivors in `seen[p]`, and the keys after them."""
     model, size = tiny.build_model(family), len(tokens)
 
     def attention(module, query, key, value, mask, scaling, sliding_window=None, **_):

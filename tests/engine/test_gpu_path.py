@@ -57,12 +57,8 @@ def test_the_static_step_traces_as_one_graph(family):
         graphs.append(graph)
         return graph.forward
 
-    def record(compute):
-        compute()  # The warm-up, as before a CUDA capture: transformers installs its hooks on first use.
-        return torch.compile(compute, fullgraph=True, backend=backend)
-
     torch._dynamo.reset()
-    engine = static_engine(family, record)
+    engine = static_engine(family, lambda compute: torch.compile(compute, fullgraph=True, backend=backend))
     prompt = random_tokens(30)
     assert generate(engine, prompt, 12).output == tiny.reference(tiny.model(family), prompt, 12)
     assert engine.static.enabled and len(graphs) == 1
@@ -70,8 +66,8 @@ def test_the_static_step_traces_as_one_graph(family):
 
 
 def stale(compute):
-    logits, queries, hidden = compute()
-    return lambda: (logits.roll(1, -1), queries, hidden)
+    outputs = compute()
+    return lambda: outputs
 
 
 def failing(compute):
@@ -84,6 +80,28 @@ def test_a_bad_replay_falls_back_with_a_warning(recorder, message):
     with pytest.warns(UserWarning, match=message):
         made = generate(static_engine(recorder=recorder), prompt, 12)
     assert made.output == tiny.reference(tiny.model(), prompt, 12)
+
+
+def test_a_batch_too_large_for_memory_leaves_graphs_on_for_smaller_ones():
+    def record(compute):
+        if len(compute.args[0]) > 1:
+            raise torch.OutOfMemoryError
+        return compute
+
+    engine = static_engine(recorder=record)
+    with pytest.warns(UserWarning, match="too little memory"):
+        assert_same_runs(mixed_batch(engine), mixed_batch(engine_for()))
+    assert engine.static.enabled and engine.static._buckets
+
+
+def test_graphs_are_recorded_again_for_other_weights():
+    engine, recorded = Engine(Backbone(model := tiny.build_model())), []
+    engine.static = StaticStep(engine.backbone, lambda compute: recorded.append(compute) or compute)
+    for seed, num_graphs in ((0, 1), (None, 1), (1, 2)):
+        if seed is not None:
+            model.load_state_dict(tiny.build_model(seed=seed).state_dict())
+        generate(engine, random_tokens(9), 4)
+        assert len(recorded) == num_graphs
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3"])

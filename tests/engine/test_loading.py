@@ -113,6 +113,9 @@ def test_what_cannot_load_is_named(tmp_path):
         Porag(tmp_path / "missing")
     with pytest.raises(PoragError, match="Cannot load adapter"):
         Porag(save(tmp_path), adapter=tmp_path / "missing")
+    (weights := tmp_path / "model.safetensors").write_bytes(weights.read_bytes()[:2000])
+    with pytest.raises(PoragError, match="Cannot load model"):
+        Porag(tmp_path)
     with pytest.raises(PoragError, match="dtype cannot apply"):
         tiny_rag(dtype="float16")
 

@@ -4,6 +4,7 @@ import pytest
 
 from porag_integrations import Passage, PoragError
 from porag_integrations.scalers import SCALERS, Choice, register_scaler
+from tests import tiny
 from tests.engine.helpers import assert_idle
 from tests.frameworks.handbook import FORCED_HOP, QUESTION, TwoHops
 from tests.scripted import scripted, tiny_rag
@@ -104,3 +105,23 @@ def test_a_registered_scaler_works_by_name(request):
         assert tiny_rag().ask(QUESTION, scaler="longest").text == "HaHaHa"
     with pytest.raises(PoragError, match="already registered"):
         register_scaler("longest", Longest())
+
+
+@every_scaler
+def test_working_that_overflows_the_context_is_left_out(scaler):
+    rag = tiny_rag(model=tiny.build_model(max_position_embeddings=100), scaler=scaler)
+    with scripted("Oslo."):
+        assert rag.ask(QUESTION, max_new_tokens=9).text == "Oslo."
+
+
+def test_a_budget_buys_fewer_whole_answers_and_not_stumps():
+    with scripted(reply := "The head of finance approves all travel."):
+        assert tiny_rag().ask(QUESTION, scaler="self_consistency", token_budget=200).text == reply
+
+
+def test_other_first_tokens_are_chosen_after_the_hop():
+    with scripted(lambda prompt: "Oslo" if "Oslo" in prompt else "Rome"):
+        assert (
+            tiny_rag(index=TwoHops(), retrieval=FORCED_HOP).ask(QUESTION, scaler="cot_decoding").text
+            == "Oslo"
+        )

@@ -107,7 +107,7 @@ def test_cot_decoding_prefers_the_decided_path_to_the_likeliest_start(monkeypatc
         return extend(sequence, logits)
 
     monkeypatch.setattr(Sequence, "extend", two_starts)
-    with scripted(in_turn("A", "Apples", "Bananas"), unsure=["pples"]):
+    with scripted(in_turn("Apples", "A", "Bananas"), unsure=["pples"]):
         answer = rag.ask(QUESTION, scaler="cot_decoding", samples=2)
     assert answer.text == "Bananas" and answer.candidates[0].text == "Apples"
     assert CotDecoding(damping=0.5, position_decay=0.5).reliability([0.8, 0.4]) == pytest.approx(0.7 / 1.5)
@@ -193,3 +193,17 @@ def test_auto_spends_only_on_doubt_and_stops_when_the_vote_is_settled():
 def test_similarity_is_symmetric_and_bounded(first, second):
     assert 0 <= similarity(first, second, QUESTION) == similarity(second, first, QUESTION) <= 1
     assert similarity(first, first, QUESTION) == 1
+
+
+@pytest.mark.parametrize(
+    ("question", "wrong", "right"),
+    [
+        ("Are dogs allowed in the office?", "Dogs are allowed.", "Dogs aren't allowed."),
+        ("Who is older, Ann or Bob?", "Ann is older than Bob.", "Bob is older than Ann."),
+        ("Where was she born?", "It is Paris. I hope this helps!", "It is Oslo. I hope this helps!"),
+    ],
+)
+def test_opposite_answers_that_read_alike_do_not_vote_together(question, wrong, right):
+    with scripted(in_turn(wrong, right)):
+        answer = tiny_rag().ask(question, scaler="self_consistency", samples=3)
+    assert answer.text == right and answer.candidates[0].score == pytest.approx(1 / 3)
