@@ -6,11 +6,12 @@ DATA holds hotpotqa/dev.json. llama.cpp joins the comparison if `llama-server` i
 """
 
 import argparse
+import copy
 import json
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import pairwise
@@ -25,10 +26,12 @@ from benchmarks.common import SMALL, Case, hotpot_cases, row, timed
 from porag_integrations import Answer, Porag
 from porag_integrations.atlas import Adaptive
 from porag_integrations.conversation import Conversation
+from porag_integrations.engine.engine import Engine
 from porag_integrations.options import SPECULATIONS
 
-PROMPT_TOKENS, NEW_TOKENS = 500, 64
+PROMPT_TOKENS, NEW_TOKENS = 462, 64
 ELABORATE = "Then tell me everything that the facts say about it."
+WATCHING = Adaptive().scaled(1000)  # Checks every sentence but cannot hop, so the prompt stays the same.
 _LENGTHS = Path("runs/speed-prompts.json")
 FREE_TEXT = (
     "Write a story about a lighthouse keeper.",
@@ -53,14 +56,15 @@ class Bench:
         return Conversation(case.question).prompt(self.rag._codec, case.passages).encoded.text
 
     def cases(self, count: int) -> list[Case]:
-        """The first questions whose paragraphs make about 500 tokens, and whose answers reach the limit."""
+        """The first questions whose paragraphs make about PROMPT_TOKENS, and whose answers reach the limit."""
         # Finding that out takes a request each, so it is remembered.
         is_long = json.loads(_LENGTHS.read_text()) if _LENGTHS.exists() else {}
         while len(self._cases) < count:
             whole = next(self._unseen)
             parts = (Case(f"{whole.question} {ELABORATE}", whole.passages[:size]) for size in range(2, 8))
             case = next(
-                (c for c in parts if abs(len(self.rag.tokenize(self.prompt(c))) - PROMPT_TOKENS) < 30), None
+                (c for c in parts if abs(len(self.tokenizer.encode(self.prompt(c))) - PROMPT_TOKENS) < 30),
+                None,
             )
             if case and case.question not in is_long:
                 is_long[case.question] = self.ask(case).finish_reason == "length"
@@ -71,28 +75,20 @@ class Bench:
         return self._cases[:count]
 
     def ask(self, case: Case, watch: bool = True, **options: Any) -> Answer:
-        """With `watch`, ATLAS checks every sentence, but cannot hop, so that the prompt stays the same."""
-        policy = Adaptive().scaled(1000) if watch else "once"
-        return self.rag.ask(case.question, index=case, retrieval=policy, **options)
+        return self.rag.ask(case.question, index=case, retrieval=WATCHING if watch else "once", **options)
 
     def cold(self, case: Case, **options: Any) -> Answer:
         self.rag._engine.scheduler.prefixes.clear()
         return self.ask(case, **options)
 
-    def decodes(
-        self, cases: Sequence[Case], variants: dict[str, dict[str, Any]], repeats: int
-    ) -> dict[str, list[Answer]]:
-        """Each variant's median answer to each case, prefilled beforehand. Variants take turns."""
-        found: dict[str, list[Answer]] = {name: [] for name in variants}
+    def decodes(self, cases: Sequence[Case]) -> dict[str, list[Answer]]:
+        """Each drafter's answer to each case, with the prompt prefilled beforehand. Drafters take turns."""
+        found: dict[str, list[Answer]] = {name: [] for name in SPECULATIONS}
         for case in cases:
             self.ask(case, max_new_tokens=1, min_relevance=0)
-            rounds = [
-                [self.ask(case, min_relevance=0, **options) for options in variants.values()]
-                for _ in range(repeats)
-            ]
-            assert len({answer.text for answers in rounds for answer in answers}) == 1
-            for name, answers in zip(variants, zip(*rounds, strict=True), strict=True):
-                found[name].append(sorted(answers, key=lambda answer: answer.usage.seconds)[repeats // 2])
+            for name, answers in found.items():
+                answers.append(self.ask(case, min_relevance=0, speculation=name))
+            assert len({answers[-1].text for answers in found.values()}) == 1
         return found
 
 
@@ -126,18 +122,42 @@ def request(bench: Bench) -> None:
                 row(name, seconds, seconds / ours, sum(r[name][1] == r["Porag"][1] for r in rounds))
 
 
+def _stepwise(rag: Porag, case: Case, policy: Any) -> Iterator[None]:
+    """Prefills at once; then each `next` runs one step of the answer, with all the work that follows it."""
+    rag = copy.copy(rag)
+    rag._engine = engine = Engine(rag._engine.backbone)
+    options = {"index": case, "retrieval": policy, "speculation": "none"}
+    rag.ask(case.question, max_new_tokens=1, **options)
+
+    def steps() -> Iterator[None]:
+        for wait in rag._answer(rag._job(case.question, options), streams=False):
+            while not wait.ready():
+                with engine._turn():
+                    engine._step()
+                yield
+
+    return steps()
+
+
 def watching(bench: Bench) -> None:
-    variants = {name: {"watch": name == "on", "speculation": "none"} for name in ("off", "on")}
-    found = bench.decodes(bench.cases(bench.num_prompts), variants, repeats=3)
-    off, on = (_total(found[name], "seconds") for name in variants)
+    """The two answers take turns step by step, since a machine's speed drifts by more than the effect."""
+    totals = {"off": 0.0, "on": 0.0}
+    for case in bench.cases(bench.num_prompts):
+        runs = {"off": _stepwise(bench.rag, case, "once"), "on": _stepwise(bench.rag, case, WATCHING)}
+        while runs:
+            for name, run in list(runs.items()):
+                seconds, ended = timed(partial(next, run, True))
+                totals[name] += seconds
+                if ended:
+                    del runs[name]
+    off, on = totals.values()
     print(f"Decoding takes {off:.2f} s, and {on:.2f} s with ATLAS watching: {on / off - 1:+.1%}")
 
 
 def speculation(bench: Bench) -> None:
-    variants = {name: {"speculation": name} for name in SPECULATIONS}
     free = [Case(text, ()) for text in FREE_TEXT]
     for kind, cases in (("grounded", bench.cases(2 * bench.num_prompts)), ("free text", free)):
-        found = bench.decodes(cases, variants, repeats=1)
+        found = bench.decodes(cases)
         row(f"{kind}, {len(cases)} prompts", "tokens/s", "speed-up", "tokens per step")
         for name, answers in found.items():
             tokens, seconds = _total(answers, "completion_tokens"), _total(answers, "seconds")

@@ -156,6 +156,8 @@ class _Answering:
         """The span, with a query after its last word: else a one-word answer would receive no attention."""
         span = Span(self.branch, sequence, prompt, [*self.held, *self.sources], start, end, self.num_hops)
         needed = min(max((word.positions.stop for word in span.words), default=start) + 1, end)
+        if sequence.finish_reason == "length" and len(span.cache.tokens) > start + 1:
+            return span  # Its last word was cut off, and is not worth a step.
         if len(span.cache.tokens) < needed:
             yield from self.branch.decode(sequence, until=lambda _: True)
         return span if len(span.cache.tokens) >= needed else None
