@@ -1,6 +1,8 @@
 """Time and peak memory as prompts and requests grow, and under a KV budget. Each row has a fresh process.
 
 python -m benchmarks.growth DATA [prompts] [requests] [budget]
+
+It reads memory as Linux reports it.
 """
 
 import argparse
@@ -10,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import SMALL, filler, peak_megabytes, row
+from benchmarks.common import SMALL, filler, row
 from porag_integrations import Porag
 
 # (prompt tokens, requests, kv_budget)
@@ -22,11 +24,19 @@ SECTIONS = {
 NEW_TOKENS = 32
 
 
+def peak_megabytes() -> float:
+    """The most memory that this process has held since the last call, so that loading hides nothing."""
+    kibibytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    Path("/proc/self/clear_refs").write_text("5")
+    return int(kibibytes) * 1024 / 1e6
+
+
 def measure(data: Path, num_tokens: int, num_requests: int, kv_budget: int | None) -> list[Any]:
     rag = Porag(SMALL, device="cpu", prefix_cache_bytes=0, speculation="none", max_new_tokens=NEW_TOKENS)
     texts = ["\n\n".join(filler(data, rag.tokenize, num_tokens - 40, skip)) for skip in range(num_requests)]
     questions = [f"{text}\n\nSummarise all of the above at length." for text in texts]
     rag.ask("Warm up.", max_new_tokens=2)
+    peak_megabytes()
     loaded, started, pace = peak_megabytes(), time.perf_counter(), ""
     if num_requests > 1:
         answers = rag.ask_many(questions, kv_budget=kv_budget)

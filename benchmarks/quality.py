@@ -107,7 +107,7 @@ SUITES = {
         SMALL,
         "gorilla",
         "gorilla/torchhub_dev.jsonl",
-        (Table(30, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
+        (Table(20, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
     ),
     "auto": Suite(LARGE, *_HOTPOT, (Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),)),
     "scalers": Suite(SMALL, *_HOTPOT, (Table(30, _scalers(*SCALERS), _COSTS),)),

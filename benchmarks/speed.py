@@ -56,7 +56,7 @@ class Bench:
         return Conversation(case.question).prompt(self.rag._codec, case.passages).encoded.text
 
     def cases(self, count: int) -> list[Case]:
-        """The first questions whose paragraphs make about PROMPT_TOKENS, and whose answers reach the limit."""
+        """The first questions whose prompts are near PROMPT_TOKENS, and whose answers reach the limit."""
         # Finding that out takes a request each, so it is remembered.
         is_long = json.loads(_LENGTHS.read_text()) if _LENGTHS.exists() else {}
         while len(self._cases) < count:
