@@ -27,6 +27,7 @@ from porag_integrations import Answer, Porag
 from porag_integrations.atlas import Adaptive
 from porag_integrations.conversation import Conversation
 from porag_integrations.engine.engine import Engine
+from porag_integrations.engine.loading import load_model
 from porag_integrations.options import SPECULATIONS
 
 PROMPT_TOKENS, NEW_TOKENS = 462, 64
@@ -224,8 +225,20 @@ def samples(bench: Bench) -> None:
     )
 
 
+def precision(bench: Bench) -> None:
+    """How often the likeliest next token is float32's, at the last places of a prompt."""
+    tokens = bench.tokenizer.encode(bench.prompt(bench.cases(1)[0]))[-200:]
+    with torch.no_grad():
+        expected = bench.reference(torch.tensor([tokens])).logits[0].argmax(-1)
+        for settings in ({}, {"dtype": "bfloat16"}, {"quantization": "int8"}, {"quantization": "nf4"}):
+            model = load_model(SMALL, device="cpu", **settings).backbone.model
+            found = model(torch.tensor([tokens])).logits[0].argmax(-1)
+            row(settings or "default", f"{(found == expected).float().mean():.1%} of {len(tokens)}")
+
+
 SECTIONS: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section for section in (request, watching, speculation, batching, floor, samples)
+    section.__name__: section
+    for section in (request, watching, speculation, batching, floor, samples, precision)
 }
 
 
