@@ -1,6 +1,7 @@
 """From a name, a folder or a loaded model to a `Backbone`, on the best device and precision at hand."""
 
 import importlib.util
+import logging
 import os
 import warnings
 from collections.abc import Callable
@@ -171,8 +172,14 @@ def _quantization_config(quantization: str, dtype: torch.dtype) -> Any:
     if importlib.util.find_spec("bitsandbytes") is None:
         raise MissingExtraError("Quantization", "gpu")
     if quantization == "int8":
+        logging.getLogger("bitsandbytes.autograd._functions").addFilter(_is_not_cast_notice)
         return BitsAndBytesConfig(load_in_8bit=True)
     return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+
+
+def _is_not_cast_notice(record: logging.LogRecord) -> bool:
+    """bitsandbytes would log this for every layer of every step."""
+    return "inputs will be cast" not in str(record.msg)
 
 
 def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:

@@ -67,7 +67,7 @@ def test_an_adapter_gives_pefts_output(tmp_path):
 
 
 @pytest.mark.parametrize("quantization", loading.QUANTIZATIONS)
-def test_a_quantised_model_gives_transformers_output(quantization, tmp_path):
+def test_a_quantised_model_gives_transformers_output(quantization, tmp_path, caplog):
     nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     config = nf4 if quantization == "nf4" else BitsAndBytesConfig(load_in_8bit=True)
     reference = AutoModelForCausalLM.from_pretrained(
@@ -76,6 +76,7 @@ def test_a_quantised_model_gives_transformers_output(quantization, tmp_path):
     assert text_of(
         Porag(tmp_path, quantization=quantization, device="cpu", speculation="none")
     ) == expected_text(reference)
+    assert "will be cast" not in caplog.text
 
 
 def test_a_borrowed_model_is_left_as_it_was():
