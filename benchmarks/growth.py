@@ -12,14 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import SMALL, filler, row
+from benchmarks.common import SMALL, TINY, filler, row
 from porag_integrations import Porag
 
-# (prompt tokens, requests, kv_budget)
+# (model, prompt tokens, requests, kv_budget)
 SECTIONS = {
-    "prompts": [(400, 1, None), (4000, 1, None)],
-    "requests": [(100, 4, None), (100, 40, None)],
-    "budget": [(8000, 1, None), (8000, 1, 1024)],
+    "prompts": [(SMALL, 300, 1, None), (SMALL, 3000, 1, None)],
+    "requests": [(SMALL, 100, 3, None), (SMALL, 100, 30, None)],
+    "budget": [(TINY, 8000, 1, None), (TINY, 8000, 1, 1024)],
 }
 NEW_TOKENS = 32
 
@@ -31,8 +31,8 @@ def peak_megabytes() -> float:
     return int(kibibytes) * 1024 / 1e6
 
 
-def measure(data: Path, num_tokens: int, num_requests: int, kv_budget: int | None) -> list[Any]:
-    rag = Porag(SMALL, device="cpu", prefix_cache_bytes=0, speculation="none", max_new_tokens=NEW_TOKENS)
+def measure(data: Path, model: str, num_tokens: int, num_requests: int, kv_budget: int | None) -> list[Any]:
+    rag = Porag(model, device="cpu", prefix_cache_bytes=0, speculation="none", max_new_tokens=NEW_TOKENS)
     texts = ["\n\n".join(filler(data, rag.tokenize, num_tokens - 40, skip)) for skip in range(num_requests)]
     questions = [f"{text}\n\nSummarise all of the above at length." for text in texts]
     rag.ask("Warm up.", max_new_tokens=2)

@@ -99,7 +99,7 @@ SUITES = {
             Table(50, _modes("once") | {"half": {"retrieval": "once", "kv_compression": 0.5}}, ("f1", "em")),
         ),
     ),
-    "untitled": Suite(SMALL, *_HOTPOT, (Table(50, _TWO, _RECALL),), titles=False),
+    "untitled": Suite(SMALL, *_HOTPOT, (Table(40, _TWO, _RECALL),), titles=False),
     "pubmedqa": Suite(
         SMALL, "pubmedqa", "pubmedqa/dev.json", (Table(50, _TWO, ("accuracy", "evidence_recall", *_HOPS)),)
     ),
