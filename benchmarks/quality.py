@@ -35,6 +35,10 @@ def _modes(*names: str) -> dict[str, dict[str, Any]]:
     return {name: {"retrieval": name} for name in names}
 
 
+ONE_TRIGGER = {
+    "without MLAG": {"retrieval": Adaptive((Coverage(),))},
+    "without coverage": {"retrieval": Adaptive((Mlag(),))},
+}
 ABLATIONS = {
     "MLAG and LRP": {"retrieval": PAPER},
     "single layer": _mlag(layers="single"),
@@ -45,8 +49,6 @@ ABLATIONS = {
     "tau_p 0.3": _mlag(probability_gate=0.3),
     "tau_p 0.7": _mlag(probability_gate=0.7),
     "fixed window": {"retrieval": replace(PAPER, query=Window())},
-    "default without MLAG": {"retrieval": Adaptive((Coverage(),))},
-    "default without coverage": {"retrieval": Adaptive((Mlag(),))},
 }
 
 
@@ -72,6 +74,7 @@ _HOTPOT = ("hotpotqa", "hotpotqa/dev.json")
 _TWO = _modes("once", "atlas")
 _THREE = _TWO | {"no model": {"retrieval": NO_MODEL}}
 _GOLD = {"retrieval": "once", "corpus": "gold"}
+_HALF = {"retrieval": "once", "kv_compression": 0.5}
 _HOPS = ("passages_read", "hop_rate", "model_hop_rate")
 _RECALL = ("evidence_recall", "f1", *_HOPS)
 _COSTS = ("f1", "generated_tokens", "prefilled_tokens", "run_seconds")
@@ -87,8 +90,7 @@ SUITES = {
         *_HOTPOT,
         (
             Table(150, _THREE, _RECALL),
-            Table(50, _THREE | _modes("flare", "dragin", "atlas_paper", "none"), _RECALL),
-            Table(50, ABLATIONS | _modes("atlas"), _RECALL),
+            Table(50, _THREE | _modes("flare", "dragin", "atlas_paper", "none") | ONE_TRIGGER, _RECALL),
         ),
     ),
     "large": Suite(
@@ -96,9 +98,11 @@ SUITES = {
         *_HOTPOT,
         (
             Table(100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "em", "sp_f1", *_HOPS)),
-            Table(50, _modes("once") | {"half": {"retrieval": "once", "kv_compression": 0.5}}, ("f1", "em")),
+            Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),
         ),
     ),
+    "ablations": Suite(SMALL, *_HOTPOT, (Table(50, ABLATIONS, _RECALL),)),
+    "half": Suite(LARGE, *_HOTPOT, (Table(50, _modes("once") | {"half": _HALF}, ("f1", "em")),)),
     "untitled": Suite(SMALL, *_HOTPOT, (Table(40, _TWO, _RECALL),), titles=False),
     "pubmedqa": Suite(
         SMALL, "pubmedqa", "pubmedqa/dev.json", (Table(50, _TWO, ("accuracy", "evidence_recall", *_HOPS)),)
@@ -109,7 +113,6 @@ SUITES = {
         "gorilla/torchhub_dev.jsonl",
         (Table(20, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
     ),
-    "auto": Suite(LARGE, *_HOTPOT, (Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),)),
     "scalers": Suite(SMALL, *_HOTPOT, (Table(30, _scalers(*SCALERS), _COSTS),)),
 }
 
@@ -118,14 +121,15 @@ def run(data: Path, out: Path, name: str, limit: int | None) -> None:
     suite = SUITES[name]
     dataset = load_dataset(suite.dataset, data / suite.file)
     index = Memo(out).index(f"{suite.file.replace('/', '-')}-{suite.titles}", dataset, suite.titles)
-    rag = Porag(suite.model, index, max_passages=4, prefix_cache_bytes=3 << 30)
+    rag = Porag(suite.model, index, max_passages=4, prefix_cache_bytes=8 << 30)
     # Evicted caches are not reused, so this leaves the prompt's examples for the methods that evict.
     rag.ask("Why?", retrieval="once", max_passages=1, max_new_tokens=1, answer_style="short", min_relevance=0)
     total = limit or max(table.num_questions for table in suite.tables)
     for done in range(0, total, QUESTIONS_PER_TURN):
         end = min(done + QUESTIONS_PER_TURN, total)
         for table in suite.tables:
-            for method, options in table.methods.items():
+            # The others can reuse ATLAS's caches, but theirs lack the hidden states that it needs.
+            for method, options in sorted(table.methods.items(), key=lambda pair: pair[0] != "atlas"):
                 if len(_rows(out / name / method)) < end <= table.num_questions:
                     evaluate(rag, dataset, out / name / method, limit=end, index=index, **options)
         print(f"{name}: {end} of {total}", flush=True)

@@ -1,7 +1,7 @@
 """What a call returns: the answer, its evidence, its cost, and the events of a stream."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from .passage import Passage
@@ -14,6 +14,7 @@ class Source(Passage):
     hop: int = 0
     cited: bool = False
     number: int = 0
+    set_aside: bool = False  # Read for a draft, but left out of the prompt once a hop found better.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,26 @@ class Candidate:
     score: float
 
 
+@dataclass(frozen=True)
+class ToolCall:
+    """`text` is the call as the model wrote it. With an `error`, it cannot be run."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
+    text: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Token:
+    """Characters of an answer's text, and the probability that the model gave them."""
+
+    start: int
+    end: int
+    probability: float
+
+
 @dataclass
 class Usage:
     """The cost of one answer, over all its hops and branches."""
@@ -61,7 +82,7 @@ class Usage:
 
 @dataclass
 class Answer:
-    """`finish_reason` is "stop", "length", "token_budget", "time_limit" or "no_evidence"."""
+    """`finish_reason` is "stop", "tool_calls", "length", "token_budget", "time_limit" or "no_evidence"."""
 
     text: str
     finish_reason: str
@@ -70,20 +91,36 @@ class Answer:
     candidates: list[Candidate] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    thinking: str = ""
+    tokens: list[Token] = field(default_factory=list, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, ready for `json.dumps`."""
-        return asdict(self)
+        """Plain data, ready for `json.dumps`. `tokens` is left out for its size."""
+        data = asdict(replace(self, tokens=[]))
+        del data["tokens"]
+        return data
+
+    def to_html(self, question: str = "") -> str:
+        """A page of the text shaded by confidence, with each search and what it brought."""
+        from .picture import page
+
+        return page(self, question)
+
+    def _repr_html_(self) -> str:
+        from .picture import fragment
+
+        return fragment(self)
 
 
 @dataclass(frozen=True)
 class Event:
-    """One item of a stream. "text" and "progress" carry `text`; "done" is always last."""
+    """One item of a stream. "text", "thinking" and "progress" carry `text`; "done" is always last."""
 
-    type: Literal["text", "retrieval", "progress", "done"]
+    type: Literal["text", "thinking", "retrieval", "progress", "done"]
     text: str = ""
     retrieval: Retrieval | None = None
     answer: Answer | None = None

@@ -3,7 +3,7 @@
 from .chase import NameChase
 from .mlag import Mlag
 from .policies import RETRIEVALS, Adaptive, Once
-from .queries import Lrp, MaskedDraft, Qfs, Window
+from .queries import Finding, Lrp, MaskedDraft, Qfs, Window
 from .span import Signal, Span
 from .triggers import Always, Coverage, Flare, Rind
 
@@ -12,6 +12,7 @@ __all__ = [
     "Adaptive",
     "Always",
     "Coverage",
+    "Finding",
     "Flare",
     "Lrp",
     "MaskedDraft",

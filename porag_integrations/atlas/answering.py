@@ -3,20 +3,24 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from torch import Tensor
 
-from ..answer import Retrieval, Source
-from ..conversation import Prompt
+from ..answer import Retrieval, Source, Token
+from ..conversation import Conversation, Prompt
 from ..engine import tap
 from ..engine.sampling import Confidence, Sampling
 from ..engine.sequence import Sequence as TokenSequence
 from ..engine.text import Transcript
+from ..errors import PoragError
 from ..job import Branch, Reply
+from ..library import Library
 from ..passage import Passage
 from ..program import Program
 from ..support import find_support
 from .policies import Adaptive
+from .queries import Finding
 from .span import Signal, Span, span_end
 
 NO_EVIDENCE = "The documents contain nothing relevant to this question."
@@ -48,12 +52,20 @@ def refusal(branch: Branch) -> Program[Reply | None]:
     return _Answering(branch, Task()).search_first()
 
 
+def first_passages(library: Library, conversation: Conversation, limit: int) -> list[Passage]:
+    """What the search before writing finds. Training builds its prompts from the same."""
+    return _distinct(library.search(conversation.query, limit + _SPARE_FOR_COPIES))[:limit]
+
+
 class _Answering:
     def __init__(self, branch: Branch, task: Task) -> None:
         self.branch, self.job, self.options, self.task = branch, branch.job, branch.job.options, task
         self.policy = self.options.retrieval_policy if self.job.library else None
         self.max_tokens = task.max_tokens or self.options.answer_tokens
-        self.lead = list(task.lead)
+        self.grammar = self.job.grammar if task.stops is None else None  # A scaler's working is free.
+        if self.grammar and task.lead:
+            raise PoragError("This scaler picks an answer's first tokens, so JSON cannot be enforced on it.")
+        self.lead = list(self.job.opening if self.grammar else task.lead)
         self.sources = list(task.after.sources) if task.after else []
         self.held: list[Passage] = []  # Found, but already in the caller's prompt.
         self.retrievals = list(task.after.retrievals) if task.after else []
@@ -62,6 +74,10 @@ class _Answering:
         self.is_stuck = False
         self.fallback: Reply | None = None  # A finished draft, in case a limit cuts its rewrite short.
 
+    @property
+    def shown(self) -> list[Source]:
+        return [source for source in self.sources if not source.set_aside]
+
     def run(self) -> Program[Reply]:
         if not self.sources and (refused := (yield from self.search_first())):
             return refused
@@ -69,23 +85,25 @@ class _Answering:
         cache, trims = None, self.task.stops is None and self.options.answer_style == "short"
         with ExitStack() as stack:
             while True:
-                prompt, kept = self.branch.fit(self.sources, self.max_tokens, self.task.note)
-                del self.sources[len(kept) :]
+                prompt, kept = self.branch.fit(self.shown, self.max_tokens, self.task.note)
+                self.sources = [source for source in self.sources if source.set_aside or source in kept]
                 sequence = self.branch.sequence(
                     prompt,
                     self.max_tokens,
                     Transcript(self.job.codec, stops, self.task.hidden_chars, trims),
                     self.lead,
-                    num_fresh=sum(0 < source.hop == self.num_hops for source in self.sources),
+                    num_fresh=sum(0 < source.hop == self.num_hops for source in self.shown),
                     observes=bool(self.policy or self.options.scaler_policy),
                     pooling=self._pooling(),
                     steer=self.task.steer,
+                    constrain=self.grammar.start(len(self.job.opening)) if self.grammar else None,
                     cache=cache,
                 )
                 stack.enter_context(self.branch.holding(sequence))
+                read = list(self.sources)
                 rollback = yield from self._write(sequence, prompt)
                 if rollback is None:
-                    reply = self._reply(sequence, prompt)
+                    reply = self._reply(sequence, prompt, read)
                     if reply.is_whole or self.fallback is None:
                         return reply
                     self.job.warn(
@@ -93,7 +111,7 @@ class _Answering:
                     )
                     return self.fallback
                 if self.branch.is_limited and sequence.finish_reason == "stop":
-                    self.fallback = self._reply(sequence, prompt)
+                    self.fallback = self._reply(sequence, prompt, read)
                 self.lead = sequence.tokens[len(sequence.prompt) : rollback]
                 self.confidences += sequence.confidences[: rollback - sequence.num_given]
                 cache, sequence.cache = sequence.cache, None
@@ -105,7 +123,7 @@ class _Answering:
             return None
         limit, self.retrievals = self.options.max_passages, []
         limit = max(limit // 2, 1) if isinstance(policy, Adaptive) else limit
-        found = _distinct(library.search(conversation.query, limit + _SPARE_FOR_COPIES))[:limit]
+        found = first_passages(library, conversation, limit)
         if library.reranks and all(passage.score < self.options.min_relevance for passage in found):
             found, self.is_stuck = [], True
         self.held = [passage for passage in found if conversation.holds(passage)]
@@ -154,7 +172,7 @@ class _Answering:
 
     def _close(self, sequence: TokenSequence, prompt: Prompt, start: int, end: int) -> Program[Span | None]:
         """The span, with a query after its last word: else a one-word answer would receive no attention."""
-        span = Span(self.branch, sequence, prompt, [*self.held, *self.sources], start, end, self.num_hops)
+        span = Span(self.branch, sequence, prompt, [*self.held, *self.shown], start, end, self.num_hops)
         needed = min(max((word.positions.stop for word in span.words), default=start) + 1, end)
         if sequence.finish_reason == "length" and len(span.cache.tokens) > start + 1:
             return span  # Its last word was cut off, and is not worth a step.
@@ -167,12 +185,18 @@ class _Answering:
         assert isinstance(self.policy, Adaptive) and self.job.library is not None
         room = self._room()
         anchor = replace(signal, position=min(signal.position, len(span.cache.tokens) - 1))
-        query, found = yield from self.policy.query.search(span, anchor, self.job.library, room)
+        query, found, needless = Finding(
+            *(yield from self.policy.query.search(span, anchor, self.job.library, room))
+        )
         if any(retrieval.query == query and retrieval.hop for retrieval in self.retrievals):
             self.is_stuck = True
             return False
         self.num_hops += 1
         new = self._fitting(self._unread(found)[:room])
+        # A few words rest on one chain of facts, and a small model is easily led off it. A longer answer may
+        # draw on everything, and so may what a scaler has already worked out.
+        if new and self.options.answer_style == "short" and not self.task.note and not self.lead:
+            self.sources = [replace(s, set_aside=s.set_aside or s.id in needless) for s in self.sources]
         trace = Retrieval(
             query,
             self.num_hops,
@@ -193,7 +217,7 @@ class _Answering:
         """Those that the context has room for. One that is too long does not keep out the next."""
 
         def fit(passages: list[Passage]) -> bool:
-            wanted = [*self.sources, *passages]
+            wanted = [*self.shown, *passages]
             return self.branch.fit(wanted, len(self.lead) + self.max_tokens, self.task.note)[1] == wanted
 
         if fit(new):
@@ -206,27 +230,50 @@ class _Answering:
     def _read(self, passages: Sequence[Passage], retrieval: Retrieval) -> Program[None]:
         for passage in passages:
             source, number = Source(**vars(passage)), len(self.sources) + 1
-            self.sources.append(replace(source, hop=retrieval.hop, number=number, cited=False))
+            self.sources.append(
+                replace(source, hop=retrieval.hop, number=number, cited=False, set_aside=False)
+            )
         self.retrievals.append(replace(retrieval, passage_ids=tuple(passage.id for passage in passages)))
         if self.branch.streams:
             yield self.retrievals[-1].as_event(self.sources)
 
-    def _reply(self, sequence: TokenSequence, prompt: Prompt) -> Reply:
+    def _reply(self, sequence: TokenSequence, prompt: Prompt, read: list[Source]) -> Reply:
         text = sequence.text[self.task.hidden_chars :]
-        sources = self.sources[: len(prompt.passage_ranges)]
+        shown = [source for source in read if not source.set_aside]
         cited, support = find_support(
-            text, self.job.conversation.query, sources, lambda: _attention_shares(sequence, prompt)
+            self.job.reader.read(text).text,
+            self.job.conversation.query,
+            shown,
+            lambda: _attention_shares(sequence, prompt),
+        )
+        numbers, confidences = (
+            {shown[index].number for index in cited},
+            self.confidences + sequence.confidences,
         )
         return Reply(
             text,
             sequence.finish_reason or "stop",
-            [replace(source, cited=index in cited) for index, source in enumerate(sources)],
+            [replace(source, cited=source.number in numbers) for source in read],
             list(self.retrievals),
             len(sequence.prompt),
             sequence.num_output,
-            self.confidences + sequence.confidences,
+            confidences,
             support,
+            _tokens(sequence, confidences, self.task.hidden_chars),
         )
+
+
+def _tokens(sequence: TokenSequence, confidences: list[Confidence], hidden_chars: int) -> list[Token]:
+    """`confidences` are those of the last tokens. The bytes of a split character count as one token."""
+    assert sequence.transcript is not None
+    ends = [max(end - hidden_chars, 0) for end in [0, *sequence.transcript.ends]][-len(confidences) - 1 :]
+    tokens, probability = [], 1.0
+    for (start, end), confidence in zip(pairwise(ends), confidences, strict=True):
+        probability *= confidence.probability
+        if end > start:
+            tokens.append(Token(start, end, probability))
+            probability = 1.0
+    return tokens
 
 
 def _distinct(passages: Sequence[Passage], read: Sequence[Passage] = ()) -> list[Passage]:

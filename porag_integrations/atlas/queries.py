@@ -1,8 +1,8 @@
 """What to search for once a trigger has fired: the paper's LRP, and the baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -14,7 +14,13 @@ from ..program import Program
 from ..words import find_words, terms
 from .span import Placed, Signal, Span
 
-Finding = tuple[str, list[Passage]]  # The query, and passages from best to worst.
+
+class Finding(NamedTuple):
+    """A plain (query, passages) pair will do as well."""
+
+    query: str
+    passages: list[Passage]  # From best to worst.
+    needless: Collection[str] = ()  # The ids of passages read that the new ones make unlikely to help.
 
 
 @runtime_checkable
@@ -39,7 +45,7 @@ def _content_before(span: Span, position: int) -> list[Placed]:
 def _search(query: str, span: Span, library: Library, k: int) -> Program[Finding]:
     yield from ()
     query = query.strip() or span.question
-    return query, library.search(query, k + len(span.passages))
+    return Finding(query, library.search(query, k + len(span.passages)))
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,12 @@ class Coverage:
     """Catches the confidently wrong: fires when no one passage holds enough of the question's terms.
 
     The score is the share of terms that the best passage lacks. Facts about named things often span several
-    passages, so `threshold` is low, and applies when the question or the draft uses a name from the passages;
-    otherwise `nameless_threshold` does. It looks at the first span only, and only before the first hop: a
-    question that spans passages keeps its score however much is read.
+    passages, so `threshold` is low, and applies when the question has a name, or the draft takes one from
+    the passages; otherwise `nameless_threshold` does. It looks at the first span only, and only before the
+    first hop: a question that spans passages keeps its score however much is read.
     """
 
-    threshold: float = 0.1
+    threshold: float = 0.04
     nameless_threshold: float = 0.5
 
     def __post_init__(self) -> None:
@@ -47,9 +47,8 @@ class Coverage:
         missing = min((asked - set(terms(p.titled_text)) for p in span.passages), key=len, default=asked)
         said = asked | set(terms(span.text))
         names = (set(terms(name)) for passage in span.passages for name in proper_names(passage.text))
-        threshold = (
-            self.threshold if any(name and name <= said for name in names) else self.nameless_threshold
-        )
+        is_named = proper_names(span.question) or any(name and name <= said for name in names)
+        threshold = self.threshold if is_named else self.nameless_threshold
         if (score := len(missing) / len(asked)) <= threshold:
             return None
         word = next(

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from porag_integrations import Index, Passage, Porag, PoragError
-from porag_integrations.atlas import RETRIEVALS, Adaptive, Always, Flare, MaskedDraft, Mlag
+from porag_integrations.atlas import RETRIEVALS, Adaptive, Always, Finding, Flare, MaskedDraft, Mlag
 from porag_integrations.atlas.answering import NO_EVIDENCE
 from porag_integrations.engine.sequence import Sequence
 from porag_integrations.evaluation.calibration import calibrate
@@ -210,3 +210,43 @@ def test_a_sentence_may_cross_long_ropes_switch():
     policy = Adaptive((Mlag(threshold=1e-6),), NewQuery(), search_first=False, max_hops=1)
     with scripted("The founder was born in the town of Paris.", unsure=["founder"]):
         assert rag.ask("Where?", retrieval=policy).retrievals[0].word == "founder"
+
+
+@pytest.mark.parametrize("style", ["short", "full"])
+def test_only_a_short_answer_sets_a_passage_aside_and_it_still_counts_as_read(style):
+    @dataclass
+    class Better:
+        def search(self, span, signal, library, k):
+            yield from ()
+            return Finding("Mira Quell", library.search("Mira Quell", k), needless=["b"])
+
+    policy = Adaptive((Always(),), Better())
+    with scripted(lambda prompt: "Oslo" if "Oslo" in prompt else "lamps") as script:
+        answer = tiny_rag(index=TwoHops(), retrieval=policy, answer_style=style).ask(QUESTION)
+    is_short = style == "short"
+    assert [(s.id, s.number, s.set_aside) for s in answer.sources] == [
+        ("a", 1, False),
+        ("b", 2, is_short),
+        ("c", 3, False),
+    ]
+    assert ("sells lamps" not in script.prompts[-1]) == is_short
+    assert answer.text == "Oslo" and [s.id for s in answer.sources if s.cited] == ["c"]
+
+
+def test_the_chase_finds_the_pair_that_answers_and_names_the_distractor():
+    index = Index(
+        embedder=hashed_words, reranker=lambda query, texts: [0.9 - 0.4 * ("Oslo" in t) for t in texts]
+    )
+    texts = {
+        "Zorblax": "The founder of Zorblax is Mira Quell.",
+        "Lamps": "Every founder needs lamps, says Zorblax.",
+        "Mira Quell": "Mira Quell was born in Oslo.",
+    }
+    index.add_texts(list(texts.values()), [{"title": title} for title in texts], list(texts))
+    with scripted(lambda prompt: "Oslo" if "Oslo" in prompt else "Paris"):
+        answer = tiny_rag(index=index, max_passages=4, answer_style="short").ask(QUESTION)
+    assert [(s.id, s.hop, s.set_aside) for s in answer.sources] == [
+        ("Zorblax", 0, False),
+        ("Lamps", 0, True),
+        ("Mira Quell", 1, False),
+    ]
