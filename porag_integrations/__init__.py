@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .answer import Answer, Candidate, Event, Retrieval, Source, Usage
+from .answer import Answer, Candidate, Event, Retrieval, Source, Token, ToolCall, Usage
 from .errors import BusyError, PoragError
 from .passage import Passage
 
@@ -22,6 +22,8 @@ __all__ = [
     "PoragError",
     "Retrieval",
     "Source",
+    "Token",
+    "ToolCall",
     "Usage",
 ]
 

@@ -144,6 +144,14 @@ async def aask_many(rag: "Porag", questions: Sequence["Question"], **options: An
         return await anext(results)
 
 
+def tool_choice_of(choice: Any) -> Any:
+    """Our `tool_choice`, from the forms that OpenAI's API and the frameworks use."""
+    if isinstance(choice, Mapping):
+        named = choice.get("function", choice)
+        return named.get("name", choice) if isinstance(named, Mapping) else choice
+    return "required" if choice is True or choice == "any" else None if choice is False else choice
+
+
 def answer_details(rag: "Porag", answer: Answer) -> dict[str, Any]:
     """All of an answer but its text, as plain data."""
     details = answer.to_dict()

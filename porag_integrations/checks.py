@@ -1,11 +1,14 @@
 """Argument checks whose messages name the argument, the value and what would do."""
 
+import json
 import math
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 from .errors import PoragError, unknown
+
+MAX_JSON_CHARS, MAX_JSON_DEPTH = 200_000, 48
 
 
 def check_number(
@@ -30,3 +33,24 @@ def resolve(name: str, value: Any, registry: Mapping[str, Any], kind: Any) -> An
         return value
     check_choice(name, value, registry)
     return registry[value]
+
+
+def check_json(name: str, value: Any) -> dict[str, Any]:
+    """A plain copy of a JSON object, such as a schema."""
+    if not isinstance(value, Mapping):
+        raise PoragError(f"{name} must be a dict, not {type(value).__name__}.")
+    level: list[Any] = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        nested = (item.values() if isinstance(item, Mapping) else item for item in level)
+        level = [item for items in nested for item in items if isinstance(item, Mapping | list | tuple)]
+        if len(level) > MAX_JSON_CHARS:
+            break
+    if level:
+        raise PoragError(f"{name} must be nested at most {MAX_JSON_DEPTH} deep.")
+    try:
+        text = json.dumps(dict(value), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise PoragError(f"{name} must be JSON data: {error}.") from None
+    if len(text) > MAX_JSON_CHARS:
+        raise PoragError(f"{name} must have at most {MAX_JSON_CHARS:,} characters.")
+    return json.loads(text)

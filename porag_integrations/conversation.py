@@ -4,6 +4,7 @@ Passages stand in the order read, before the question. A hop therefore appends t
 keeps the cache up to the end of those already read.
 """
 
+import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from typing import Any
 from .engine.text import Codec, Encoded, Message
 from .errors import PoragError, unknown
 from .passage import Passage
+from .tools import Tool, as_plain_turns, describe_tools, dialect_of, parse_past_calls
 from .words import find_names, find_words
 
 Question = str | Sequence[Message]
@@ -32,6 +34,7 @@ _BACK_REFERENCES = frozenset(["he", "she", "it", "they", "him", "her", "them", "
 
 _FULL = "Use the given facts to answer the question. Be direct and brief."
 _SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
+_JSON = "Reply with JSON that follows this schema:\n{}"
 _REMINDER = "Reply with the answer alone."
 # Invented, so that they teach the form of an answer and no fact.
 _SHORT_EXAMPLES = (
@@ -71,10 +74,18 @@ class Prompt:
 
 
 class Conversation:
-    def __init__(self, question: Question, style: str = "full", instructions: str | None = None) -> None:
+    def __init__(
+        self,
+        question: Question,
+        style: str = "full",
+        instructions: str | None = None,
+        tools: Sequence[Tool] = (),
+        schema: Mapping[str, Any] | None = None,
+    ) -> None:
         self.messages = _parse(question)
         self.style = style
         self.instructions = instructions
+        self.tools, self.schema = tools, schema
         asked = [index for index, message in enumerate(self.messages) if message["role"] == "user"]
         if not asked:
             raise PoragError("The messages hold no user message.")
@@ -104,6 +115,8 @@ class Conversation:
     @property
     def brings_context(self) -> bool:
         """Whether the caller supplied more than a bare question, so that it may be answerable as it is."""
+        if self.tools or self.schema is not None:  # A refusal in plain words would break the format.
+            return True
         others = (message for index, message in enumerate(self.messages) if index != self._turn)
         if any(m["role"] != "system" or len(m["content"]) > _MAX_BARE_SYSTEM_CHARS for m in others):
             return True
@@ -121,8 +134,10 @@ class Conversation:
         unescaped = text.replace("\\n", " ").replace("\\'", "'")
         return " ".join(f"{text} {unescaped}".split())
 
-    def prompt(self, codec: Codec, passages: Sequence[Passage], note: str = "") -> Prompt:
-        """`note` follows the question."""
+    def prompt(
+        self, codec: Codec, passages: Sequence[Passage], note: str = "", is_enforced: bool = False
+    ) -> Prompt:
+        """`note` follows the question. `is_enforced` says that the reply is held to a grammar."""
         short = self.style == "short"
         shown = [passage.titled_text.strip() for passage in passages]
         # After the examples, a small model has forgotten what the system message asked.
@@ -135,12 +150,22 @@ class Conversation:
         system += [
             text for text in (_SHORT if short else _FULL if shown else None, self.instructions) if text
         ]
+        # Thinking would use up a short answer, and has no place in JSON.
+        variables: dict[str, Any] = {"enable_thinking": False} if short or is_enforced else {}
+        if self.tools or any(message["role"] == "tool" or "tool_calls" in message for message in messages):
+            if not dialect_of(codec).is_native:
+                messages = as_plain_turns(messages)
+                system += [describe_tools(self.tools)] if self.tools else []
+            elif self.tools:
+                variables["tools"] = [{"type": "function", "function": tool} for tool in self.tools]
+        if self.schema is not None:
+            system.append(_JSON.format(json.dumps(self.schema, ensure_ascii=False)))
         opening: list[Message] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
         for context, question, answer in _SHORT_EXAMPLES if short else ():
             example = _ask([context] if shown else [], f"{question}\n{_REMINDER}")
             opening.append({"role": "user", "content": example})
             opening.append({"role": "assistant", "content": answer})
-        encoded = codec.encode_chat([*opening, *messages], **({"enable_thinking": False} if short else {}))
+        encoded = codec.encode_chat([*opening, *messages], **variables)
 
         def locate(text: str, before: int) -> tuple[int, int]:
             text = codec.defuse(text).strip()
@@ -183,6 +208,8 @@ def _parse(question: Any) -> list[dict[str, Any]]:
         if message.get("role") not in ROLES:
             raise unknown("message role", message.get("role"), ROLES)
         messages.append({**message, "content": _text_of(message.get("content"))})
+        if calls := messages[-1].pop("tool_calls", None):
+            messages[-1]["tool_calls"] = parse_past_calls(calls)
     if sum(len(message["content"]) for message in messages) > MAX_QUESTION_CHARS:
         raise PoragError(f"The prompt is longer than the limit of {MAX_QUESTION_CHARS:,} characters.")
     return messages

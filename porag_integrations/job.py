@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .answer import Event, Retrieval, Source
+from .answer import Retrieval, Source, Token
 from .conversation import Conversation, Prompt
+from .engine.constraint import Grammar
 from .engine.engine import Engine
 from .engine.meter import Meter
 from .engine.sampling import Confidence, Sampling
@@ -19,6 +21,8 @@ from .errors import ContextFullError
 from .library import Library
 from .passage import Passage
 from .program import Program, Wait
+from .reply_parts import PartStream, Reader, opens_thinking
+from .reward_heads import RewardHeads
 
 if TYPE_CHECKING:
     from .options import Options
@@ -36,6 +40,7 @@ class Reply:
     completion_tokens: int = 0
     confidences: list[Confidence] = field(default_factory=list)
     support: float = 0.0  # The share of its words that its sources or the question hold.
+    tokens: list[Token] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
@@ -57,10 +62,20 @@ class Job:
     conversation: Conversation
     options: "Options"
     library: Library | None
+    grammar: Grammar | None = None  # What every answer is held to,
+    opening: tuple[int, ...] = ()  # after these tokens, which we write.
+    heads: RewardHeads | None = None
     meter: Meter = field(default_factory=Meter)
     warnings: list[str] = field(default_factory=list)
     final_kv_bytes: int = 0
     started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.reader = Reader([tool["name"] for tool in self.options.offered_tools])
+
+    @cached_property
+    def stream(self) -> PartStream:
+        return PartStream(self.reader)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -127,7 +142,9 @@ class Branch:
         job, kept = self.job, list(passages)
         limit = job.engine.backbone.context_length
         while True:
-            prompt = job.conversation.prompt(job.codec, kept, note)
+            prompt = job.conversation.prompt(job.codec, kept, note, is_enforced=job.grammar is not None)
+            if job.grammar is None and opens_thinking(prompt.encoded.text):
+                job.reader = replace(job.reader, starts_thinking=True)
             size = len(prompt.encoded.tokens)
             if size + min(reserve, limit // 2) <= limit or (not kept and size < limit):
                 return prompt, kept
@@ -208,7 +225,7 @@ class Branch:
     def show_text(self, text: str) -> Program[None]:
         if self.streams and len(text) > self._num_shown:
             new, self._num_shown = text[self._num_shown :], len(text)
-            yield Event("text", new)
+            yield from self.job.stream.feed(new)
 
     def instruct(self, request: str, max_new_tokens: int, stops: Sequence[str] = ()) -> Program[str]:
         """A reply to a prompt of our own, with nothing of the conversation in it."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from .atlas import RETRIEVALS, Adaptive, Once
-from .checks import check_choice, check_number, resolve
+from .checks import check_choice, check_json, check_number, resolve
 from .conversation import Prompt
 from .critic.retention import EVICTIONS, MIN_BUDGET, Retention
 from .engine.drafts import Drafter
@@ -18,6 +18,7 @@ from .foreign import as_searcher
 from .passage import Searcher
 from .scalers import SCALERS, Scaler
 from .scalers.solver import MAX_SAMPLES
+from .tools import Tool, forced_tools, parse_tools
 
 SPECULATIONS: dict[str, Drafter | None] = {
     "auto": Lookup(max_tokens=15, adaptive=True),
@@ -78,6 +79,10 @@ class Options:
     no_repeat_ngram_size: int | None = None
     seed: int | None = None
     stop: str | Sequence[str] | None = None
+    tools: Sequence[Mapping[str, Any]] | None = None
+    tool_choice: str | None = None
+    parallel_tool_calls: bool | None = None
+    json_schema: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         for name, (low, high, whole) in _RANGES.items():
@@ -94,6 +99,13 @@ class Options:
         if not isinstance(self.instructions, str | None):
             raise PoragError("instructions must be a string.")
         _ = self.retrieval_policy, self.drafter, self.retention, self.scaler_policy, self.stops
+        if not isinstance(self.tool_choice, str | None):
+            raise PoragError('tool_choice must be "auto", "none", "required" or the name of a tool.')
+        if not isinstance(self.parallel_tool_calls, bool | None):
+            raise PoragError("parallel_tool_calls must be True or False.")
+        if self.json_schema is not None:
+            object.__setattr__(self, "json_schema", check_json("json_schema", self.json_schema))
+        _ = self.forced_tools
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         valid = [option.name for option in fields(self)]
@@ -111,6 +123,12 @@ class Options:
         """Refuse what would be ignored. Defaults may be incomplete, since a call can supply the rest."""
         for message in self._idle().values():
             raise PoragError(message)
+        if self.json_schema is not None and self.offered_tools:
+            raise PoragError("json_schema leaves no way to call a tool: pass it or tools, not both.")
+        if self.answer_style == "short" and (self.offered_tools or self.json_schema is not None):
+            raise PoragError('answer_style="short" cannot be combined with tools or json_schema.')
+        if self.no_repeat_ngram_size and (self.forced_tools or self.json_schema is not None):
+            raise PoragError("JSON repeats itself, so no_repeat_ngram_size must be 0 when it is enforced.")
 
     def _idle(self) -> dict[str, str]:
         """The options that are set but could have no effect, each with the reason."""
@@ -131,6 +149,10 @@ class Options:
             "samples": (
                 self.scaler,
                 'samples is the width of a scaler: pass one, such as scaler="self_consistency".',
+            ),
+            "tool_choice": (
+                self.tools or self.tool_choice in ("auto", "none"),
+                "tool_choice asks for a call, but there are no tools: pass tools=.",
             ),
             "eviction": (
                 is_bounded,
@@ -162,6 +184,15 @@ class Options:
     @cached_property
     def scaler_policy(self) -> Scaler | None:
         return None if self.scaler is None else resolve("scaler", self.scaler, SCALERS, Scaler)
+
+    @cached_property
+    def offered_tools(self) -> list[Tool]:
+        tools = parse_tools(self.tools)
+        return [] if self.tool_choice == "none" else tools
+
+    @cached_property
+    def forced_tools(self) -> list[Tool]:
+        return forced_tools(self.offered_tools, self.tool_choice)
 
     @cached_property
     def stops(self) -> tuple[str, ...]:

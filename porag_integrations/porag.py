@@ -13,8 +13,9 @@ from .answer import Answer, Candidate, Event, Usage
 from .atlas.answering import answer, refusal
 from .checks import check_number
 from .conversation import Conversation, Question
+from .engine.constraint import Grammars
 from .engine.engine import Engine
-from .engine.loading import load_model
+from .engine.loading import end_tokens_of, load_model
 from .engine.text import Codec
 from .errors import PoragError
 from .job import Branch, Job
@@ -22,8 +23,10 @@ from .library import Library
 from .options import SAMPLING_OPTIONS, Options
 from .passage import Searcher
 from .program import Program, drive, together
+from .reward_heads import RewardHeads
 from .scalers import Choice, Scaler, Solver
 from .support import invented_markers
+from .tools import dialect_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -74,11 +77,12 @@ class Porag:
             prefix_cache_bytes=prefix_cache_bytes,
             cuda_graphs=cuda_graphs,
         )
-        # As in transformers, the checkpoint's generation config gives the end tokens and the filters.
+        self._end_tokens = end_tokens_of(self._loaded.backbone.model, self._loaded.tokenizer)
+        self._grammars = Grammars(self._loaded.tokenizer, self._end_tokens)
+        hidden_size = self._loaded.backbone.config.hidden_size
+        self._heads = None if self._adapter is None else RewardHeads.beside(self._adapter, hidden_size)
+        # As in transformers, the checkpoint's generation config gives the filters.
         config = getattr(self._loaded.backbone.model, "generation_config", None)
-        ends = getattr(config, "eos_token_id", None)
-        ends = self._loaded.tokenizer.eos_token_id if ends is None else ends
-        self._end_tokens = frozenset(ends if isinstance(ends, list | tuple) else [ends])
         unset = [
             name for name in SAMPLING_OPTIONS if name != "temperature" and getattr(defaults, name) is None
         ]
@@ -201,13 +205,28 @@ class Porag:
     def _job(self, question: Question, changes: Mapping[str, Any]) -> Job:
         options = self._defaults.updated(changes)
         options.check_complete()
-        conversation = Conversation(question, options.answer_style, options.instructions)
+        conversation = Conversation(
+            question, options.answer_style, options.instructions, options.offered_tools, options.json_schema
+        )
         library = None
         if options.index is not None and options.retrieval_policy is not None:
             if isinstance(options.index, Sized) and len(options.index) == 0:
                 raise PoragError("The index is empty: add documents first.")
             library = Library(options.index, options.where)
-        return Job(self._engine, self._codec, self._end_tokens, conversation, options, library)
+        opening, schema = "", options.json_schema
+        if options.forced_tools:
+            opening, schema = dialect_of(self._codec).opening(options.forced_tools)
+        return Job(
+            self._engine,
+            self._codec,
+            self._end_tokens,
+            conversation,
+            options,
+            library,
+            None if schema is None else self._grammars.compile(schema),
+            tuple(self._codec.encode(opening)),
+            self._heads,
+        )
 
     def _events(self, job: Job, cancelled: threading.Event | None = None) -> Generator[Event, None, None]:
         result = yield from drive(self._engine, self._answer(job, streams=True), cancelled)
@@ -223,13 +242,13 @@ class Porag:
             reply = yield from answer(root)
         else:
             choice = yield from _scale(scaler, root)
-            reply, candidates = (
-                choice.winner,
-                [Candidate(other.text, score) for other, score in choice.scored],
-            )
-        yield from root.show_text(reply.text)
+            reply, without_tools = choice.winner, dataclasses.replace(job.reader, tools=())
+            candidates = [Candidate(without_tools.read(other.text).text, s) for other, s in choice.scored]
+        parts = job.reader.read(reply.text)
+        if streams:
+            yield from job.stream.show(parts)
         shown = [job.conversation.text, *(source.text for source in reply.sources)]
-        if reply.sources and (markers := invented_markers(reply.text, shown, len(reply.sources))):
+        if reply.sources and (markers := invented_markers(parts.text, shown, len(reply.sources))):
             job.warn(f"The answer cites {', '.join(markers)}, but there is no such source.")
         meter = job.meter
         usage = Usage(
@@ -244,7 +263,16 @@ class Porag:
             seconds=time.monotonic() - job.started,
         )
         return Answer(
-            reply.text, reply.finish_reason, reply.sources, reply.retrievals, candidates, usage, job.warnings
+            parts.text,
+            "tool_calls" if parts.calls and reply.finish_reason == "stop" else reply.finish_reason,
+            reply.sources,
+            reply.retrievals,
+            candidates,
+            usage,
+            job.warnings,
+            parts.calls[:1] if job.options.parallel_tool_calls is False else parts.calls,
+            parts.thinking,
+            parts.within_text(reply.tokens),
         )
 
 

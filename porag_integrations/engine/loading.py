@@ -61,19 +61,26 @@ def load_model(
         name = getattr(model.config, "name_or_path", "")
         if tokenizer is None and not name:
             raise PoragError("This model was not loaded from a name or folder: pass tokenizer= as well.")
-        tokenizer = _load_tokenizer(name if tokenizer is None else tokenizer)
+        tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
         precision = str(model.dtype).removeprefix("torch.")
     elif isinstance(model, str | os.PathLike):
         name = os.path.expanduser(os.fspath(model))
         target, chosen_dtype = pick_device(device), _parse_dtype(dtype)
-        tokenizer = _load_tokenizer(name if tokenizer is None else tokenizer)
-        model, precision = _load_weights(name, adapter, target, chosen_dtype, quantization)
+        tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
+        model, precision = load_weights(name, adapter, target, chosen_dtype, quantization)
     else:
         raise PoragError(f"model must be a name, a folder or a loaded model, not {type(model).__name__}.")
 
     backbone = Backbone(model, borrowed=borrowed)
     backbone.flash = pick_flash(attention, backbone.device, backbone.geometry.dtype)
     return LoadedModel(backbone, tokenizer, name or type(model).__name__, precision)
+
+
+def end_tokens_of(model: Any, tokenizer: Any) -> frozenset[int]:
+    """As in transformers, the checkpoint's generation config comes first."""
+    ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+    ends = tokenizer.eos_token_id if ends is None else ends
+    return frozenset(ends if isinstance(ends, list | tuple) else [ends])
 
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
@@ -128,7 +135,7 @@ def _parse_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
     return DTYPES[name]
 
 
-def _load_tokenizer(source: Any) -> Any:
+def load_tokenizer(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     try:
@@ -137,7 +144,7 @@ def _load_tokenizer(source: Any) -> Any:
         raise _load_failure("model", source, error) from error
 
 
-def _load_weights(
+def load_weights(
     name: str,
     adapter: str | os.PathLike[str] | None,
     device: torch.device,

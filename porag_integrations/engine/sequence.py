@@ -46,6 +46,7 @@ class Sequence:
     observes: bool = False  # Record each token's confidence and query.
     pooling: float | None = None  # See `KVCache.pooling`.
     steer: "Callable[[Sequence, Tensor], Sampling] | None" = None  # Sampling for the next token, from logits.
+    constrain: Callable[[Tensor, list[int]], Tensor] | None = None  # Masks logits, given the output so far.
     cache: KVCache | None = None  # Given to carry on from an earlier sequence's.
 
     until: "Callable[[Sequence], bool] | None" = field(default=None, init=False)  # Pauses when true.
@@ -81,7 +82,8 @@ class Sequence:
     def extend(self, logits: Tensor) -> int:
         """Choose the next token from its logits [V], and notice an end or a pause."""
         sampling = self.steer(self, logits) if self.steer else self.sampling
-        token = sampling.choose(logits, self.tokens, self.num_output)
+        allowed = self.constrain(logits, self.output) if self.constrain else logits
+        token = sampling.choose(allowed, self.tokens, self.num_output)
         if self.observes:
             self.confidences.append(Confidence.of(logits, token))
         self.tokens.append(token)

@@ -39,6 +39,13 @@ class Codec:
         text = _SURROGATE.sub("\ufffd", text)
         return self._control.sub("\\1\u200b", text) if self._control else text
 
+    def _defused(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {self._defused(key): self._defused(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._defused(item) for item in value]
+        return self.defuse(value) if isinstance(value, str) else value
+
     def encode(self, text: str) -> list[int]:
         return self._encode(self.defuse(text), add_special_tokens=False).tokens
 
@@ -48,7 +55,7 @@ class Codec:
 
     def encode_chat(self, messages: Sequence[Message], **variables: Any) -> Encoded:
         """The model's own template with its generation prompt. Without a template, the plain text."""
-        safe = [{**message, "content": self.defuse(message["content"])} for message in messages]
+        safe, variables = self._defused(messages), self._defused(variables)
         if not self.tokenizer.chat_template:
             return self._encode(_plain_chat(safe), add_special_tokens=True)
         try:

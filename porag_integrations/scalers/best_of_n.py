@@ -12,28 +12,34 @@ from .solver import Choice, Settings, Solver
 
 @dataclass(frozen=True)
 class BestOfN(Settings):
-    """`rater(question, answer, sources)` replaces the model's own rating; higher is better."""
+    """`rater` is "model", "heads", or a function of (question, answer, sources) where higher is better.
+
+    By default it is the adapter's reward heads if there are any, and else the model.
+    """
 
     samples: int = 4
     temperature: float = 0.7
     rating_temperature: float = 1.0
-    rater: Callable[[str, str, Sequence[Source]], float] | None = None
+    rater: Callable[[str, str, Sequence[Source]], float] | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.rater is not None and not callable(self.rater):
-            raise PoragError("rater must be a function of (question, answer, sources).")
+        if not callable(self.rater) and self.rater not in (None, "model", "heads"):
+            raise PoragError('rater must be "model", "heads" or a function of (question, answer, sources).')
 
     def run(self, solver: Solver) -> Program[Choice]:
+        if self.rater == "heads" and not solver.has_heads:
+            raise PoragError("There are no reward heads: pass adapter= a folder that PORAG training wrote.")
         count, temperature = solver.width(self.samples), solver.setting("temperature", self.temperature)
         yield from solver.progress(f"Writing {count} answers")
-        share = 1.0 if self.rater else 0.85
+        share = 1.0 if callable(self.rater) else 0.85
         replies = yield from solver.each(
             count, lambda branch, _: branch.answer(), share, temperature=temperature
         )
         yield from solver.progress("Rating them")
-        if self.rater is None:
-            ratings = yield from solver.ratings(replies, self.rating_temperature)
+        if not callable(self.rater):
+            by_heads = solver.has_heads and self.rater != "model"
+            ratings = yield from solver.ratings(replies, self.rating_temperature, by_heads)
         else:
             ratings = [self.rater(solver.question, reply.text, reply.sources) for reply in replies]
             for rating in ratings:

@@ -12,9 +12,11 @@ from ..atlas.answering import Task, answer
 from ..checks import check_number
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence as TokenSequence
+from ..engine.text import Transcript
 from ..errors import ContextFullError
 from ..job import Branch, Reply
 from ..program import Program, together
+from ..reward_heads import POOLING, state_of
 
 T = TypeVar("T")
 
@@ -155,11 +157,16 @@ class Solver:
         weights = (logits[digits] / max(temperature, 1e-3)).softmax(0).tolist()
         return sum(digit * weight for digit, weight in enumerate(weights)) / 9
 
-    def ratings(self, replies: Sequence[Reply], temperature: float = 1.0) -> Program[list[float]]:
+    def ratings(
+        self, replies: Sequence[Reply], temperature: float = 1.0, by_heads: bool = False
+    ) -> Program[list[float]]:
         """Each different text is rated once. If any rating fails, confidence stands in for them all."""
         distinct = list({reply.text: reply for reply in replies}.values())
         found = yield from self.each(
-            len(distinct), lambda solver, index: solver.rate(distinct[index], temperature)
+            len(distinct),
+            lambda solver, n: (
+                solver.reward(distinct[n]) if by_heads else solver.rate(distinct[n], temperature)
+            ),
         )
         by_text = {
             reply.text: rating for reply, rating in zip(distinct, found, strict=True) if rating is not None
@@ -168,6 +175,23 @@ class Solver:
             self.warn("A rating could not be read, so candidates were ranked by their token probabilities.")
             return [reply.confidence for reply in replies]
         return [by_text[reply.text] for reply in replies]
+
+    @property
+    def has_heads(self) -> bool:
+        """Whether the adapter came with reward heads."""
+        return self._job.heads is not None
+
+    def reward(self, reply: Reply) -> Program[float | None]:
+        """The reward heads' rating, for the price of one token; None if nothing is left to spend."""
+        job, branch = self._job, self._branch
+        assert job.heads is not None
+        lead = job.codec.encode(reply.text.strip())
+        prompt, _ = branch.fit([source for source in reply.sources if not source.set_aside], len(lead) + 1)
+        lead = lead[: max(job.engine.backbone.context_length - len(prompt.encoded.tokens) - 1, 0)]
+        sequence = branch.sequence(prompt, len(lead) + 1, Transcript(job.codec), lead, pooling=POOLING)
+        with branch.holding(sequence):
+            yield from branch.decode(sequence)
+            return job.heads.rate(state_of(sequence)) if sequence.num_output > len(lead) else None
 
     def progress(self, message: str) -> Program[None]:
         yield Event("progress", message)

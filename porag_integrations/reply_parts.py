@@ -1,0 +1,77 @@
+"""A reply's thinking, its text and its tool calls, told apart while it is still being written."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from .answer import Event, Token, ToolCall
+from .tools import OPEN, read_calls
+
+_THINK, _THOUGHT = "<think>", "</think>"
+
+
+@dataclass(frozen=True)
+class Parts:
+    thinking: str
+    text: str
+    start: int  # Where `text` stands in the reply.
+    calls: list[ToolCall] = field(default_factory=list)
+
+    def within_text(self, tokens: Iterable[Token]) -> list[Token]:
+        """The reply's tokens, as places in `text`."""
+        moved = (
+            Token(max(t.start - self.start, 0), min(t.end - self.start, len(self.text)), t.probability)
+            for t in tokens
+        )
+        return [token for token in moved if token.start < token.end]
+
+
+def opens_thinking(prompt: str) -> bool:
+    """Some templates write the opening tag themselves."""
+    return prompt[-32:].rstrip().endswith(_THINK)
+
+
+@dataclass(frozen=True)
+class Reader:
+    tools: Collection[str] = ()
+    starts_thinking: bool = False
+
+    def read(self, reply: str, is_whole: bool = True) -> Parts:
+        """Of an unfinished reply, only what no later text can change."""
+        thinking, text = "", reply
+        if not is_whole and _THINK.startswith(reply.lstrip()):
+            return Parts("", "", 0)
+        if self.starts_thinking or reply.lstrip().startswith(_THINK):
+            thinking, closed, text = reply.lstrip().removeprefix(_THINK).partition(_THOUGHT)
+            thinking = thinking if closed or is_whole else _before_partial(thinking, _THOUGHT)
+            thinking, text = thinking.strip(), text.lstrip()
+        start = len(reply) - len(text)
+        if not self.tools:
+            return Parts(thinking, text, start)
+        if is_whole:
+            text, calls = read_calls(text, self.tools)
+            return Parts(thinking, text, start, calls)
+        may_be_call = text.lstrip().startswith(("{", "["))
+        settled = "" if may_be_call else _before_partial(text.partition(OPEN)[0], OPEN).rstrip()
+        return Parts(thinking, settled, start)
+
+
+class PartStream:
+    """Turns the pieces of a reply into "thinking" and "text" events."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._reply, self._shown = reader, "", Parts("", "", 0)
+
+    def feed(self, piece: str) -> Iterator[Event]:
+        self._reply += piece
+        return self.show(self._reader.read(self._reply, is_whole=False))
+
+    def show(self, parts: Parts) -> Iterator[Event]:
+        shown, self._shown = self._shown, parts
+        if new := parts.thinking[len(shown.thinking) :]:
+            yield Event("thinking", new)
+        if new := parts.text[len(shown.text) :]:
+            yield Event("text", new)
+
+
+def _before_partial(text: str, tag: str) -> str:
+    return text[: len(text) - max((n for n in range(1, len(tag)) if text.endswith(tag[:n])), default=0)]
