@@ -77,7 +77,8 @@ def taking_over_messages() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A narrow encoding must not cost the answer.
-    handlers = {logging.getLogger("porag_integrations"): _Notes(), logging.getLogger(): logging.NullHandler()}
+    handlers: dict[logging.Logger, logging.Handler] = {logging.getLogger(): logging.NullHandler()}
+    handlers |= {logging.getLogger(name): _Notes() for name in ("porag_integrations", "porag_training")}
     for logger, handler in handlers.items():
         logger.addHandler(handler)
     try:

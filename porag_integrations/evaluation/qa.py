@@ -18,7 +18,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
-def _words(text: str) -> list[str]:
+def answer_words(text: str) -> list[str]:
     """Like SQuAD's words, but for any script, and with 3.5, 35 and -35 kept apart."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
     text = regex.sub(r"(?<=\p{L})['’.](?=\p{L})|(?<=\d),(?=\d{3}\b)", "", text)
@@ -26,6 +26,17 @@ def _words(text: str) -> list[str]:
     words = [regex.sub(r"^(-?\d+)\.00?$", r"\1", word) for word in _WORD.findall(text)]
     # An answer may be nothing but an article ("A") or a sign ("%").
     return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
+
+
+def answer_scores(text: str, answers: Sequence[str]) -> dict[str, float]:
+    """Each score against the right answer that suits it best."""
+    ours = answer_words(text)
+    scores = [
+        overlap_scores(ours == gold, *precision_recall(ours, gold))
+        | {"contains": float(f" {' '.join(gold)} " in f" {' '.join(ours)} ")}
+        for gold in map(answer_words, answers)
+    ]
+    return {name: max(score[name] for score in scores) for name in scores[0]}
 
 
 def _is_from(source: Passage, wanted: str) -> bool:
@@ -38,9 +49,9 @@ class OwnQuestions(Dataset):
     headline = "f1"
     default_options = MappingProxyType({"answer_style": "short"})
 
-    def __init__(self, source: str, encoding: str | None = None) -> None:
+    def __init__(self, source: str, encoding: str | None = None, passages: bool = False) -> None:
         super().__init__(source)
-        for question in read_questions(Path(source), encoding):
+        for question in read_questions(Path(source), encoding, self.corpus if passages else None):
             self._add(question)
 
     def has_evidence(self, question: Question, sources: Sequence[Passage]) -> bool:
@@ -50,10 +61,4 @@ class OwnQuestions(Dataset):
         return without_citations(answer.text)
 
     def judge(self, question: Question, prediction: Any) -> dict[str, float]:
-        ours = _words("" if prediction is None else prediction)
-        scores = [
-            overlap_scores(ours == gold, *precision_recall(ours, gold))
-            | {"contains": float(f" {' '.join(gold)} " in f" {' '.join(ours)} ")}
-            for gold in map(_words, question.answers)
-        ]
-        return {name: max(score[name] for score in scores) for name in scores[0]}
+        return answer_scores("" if prediction is None else prediction, question.answers)

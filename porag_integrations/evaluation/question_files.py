@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PoragError
-from .dataset import Question
+from ..passage import Passage
+from .dataset import Question, digest
 from .files import parse_json, read_text
 
 # Matched against names in lower case, with only their letters left: "Answer 2" is "answer".
@@ -23,6 +24,7 @@ _ROLES = {
         r"|expected(output)?|groundtruths?|reference|a"
     ),
     "source": re.compile(r"(expected|gold)?sources?"),
+    "passage": re.compile(r"(reference|retrieved)?(passages?|contexts?|documents?)|evidence"),
 }
 # Names that count only where no column says "question" or "answer": beside those they mean something else.
 _LOOSE_NAMES = {"query", "prompt", "input", "userinput", "q", "reference", "a"}
@@ -32,8 +34,10 @@ _HEADER_SEARCH_ROWS = 50
 _Record = tuple[str, list[tuple[str, Any]]]  # where it stands in the file, and its (name, value) pairs
 
 
-def read_questions(path: Path, encoding: str | None = None) -> list[Question]:
-    """Rows that repeat a question add right answers to it."""
+def read_questions(
+    path: Path, encoding: str | None = None, corpus: dict[str, Passage] | None = None
+) -> list[Question]:
+    """Rows that repeat a question add right answers to it. Their passages go into `corpus`, if given."""
     text = read_text(path, encoding)
     if text.lstrip().startswith("```"):  # Pasted from a chat. The lines stay, so that their numbers hold.
         text = re.sub(r"(?m)^```\w* *$", "", text)
@@ -43,12 +47,17 @@ def read_questions(path: Path, encoding: str | None = None) -> list[Question]:
     questions: dict[tuple[str, str], Question] = {}
     for place, fields in _json_records(text, path) if is_json else _table_records(text, path):
         question = _question(fields, f"{path}, {place}")
+        if corpus is not None:
+            given = {passage.id: passage for passage in _passages(fields, f"{path}, {place}")}
+            corpus |= given
+            question = replace(question, given_ids=tuple(given))
         key = (question.id, question.text)
         earlier = questions.get(key) or replace(question, id=question.id or str(len(questions) + 1))
         questions[key] = replace(
             earlier,
             answers=tuple(dict.fromkeys(earlier.answers + question.answers)),
             gold_ids=tuple(dict.fromkeys(earlier.gold_ids + question.gold_ids)),
+            given_ids=tuple(dict.fromkeys(earlier.given_ids + question.given_ids)),
         )
     return list(questions.values())
 
@@ -89,14 +98,30 @@ def _question(fields: list[tuple[str, Any]], place: str) -> Question:
     return Question(question_id, texts[0], tuple(answers), tuple(_alternatives(values["source"], place)))
 
 
-def _alternatives(value: Any, place: str) -> list[str]:
+def _passages(fields: list[tuple[str, Any]], place: str) -> list[Passage]:
+    cells = [fields[column][1] for column in _columns(name for name, _ in fields)["passage"]]
+    passages = []
+    for item in (item for cell in cells for item in (cell if isinstance(cell, list) else [cell])):
+        title = _clean(item.get("title") or "") if isinstance(item, dict) else ""
+        texts = _alternatives(item, place, splits=False)  # A passage may hold a table.
+        passages += [Passage(digest([title, text]), text, title=title or None) for text in texts]
+    if not passages:
+        raise PoragError(
+            f"{place}: there is no passage. Add a 'passages' column, or give an index to search."
+        )
+    return passages
+
+
+def _alternatives(value: Any, place: str, splits: bool = True) -> list[str]:
     """The strings in a list, in a cell that holds a list, or in a cell that parts them with "|"."""
     if isinstance(value, list):
-        return [text for item in value for text in _alternatives(item, place)]
+        return [text for item in value for text in _alternatives(item, place, splits)]
     if isinstance(value, dict):  # SQuAD's layout
         if "text" not in value:
-            raise PoragError(f"{place}: an answer or a source must be text or a list, not an object.")
-        return _alternatives(value["text"], place)
+            raise PoragError(
+                f"{place}: an answer, a source or a passage must be text or a list, not an object."
+            )
+        return _alternatives(value["text"], place, splits)
     if isinstance(value, bool):
         return ["yes", "true"] if value else ["no", "false"]
     text = "" if value is None else _clean(value)
@@ -105,7 +130,7 @@ def _alternatives(value: Any, place: str) -> list[str]:
             return [part for item in ast.literal_eval(text) if (part := _clean(item))]
         except (ValueError, SyntaxError, TypeError):
             pass  # Text that merely starts like a list.
-    return [part.strip() for part in text.split("|") if part.strip()]
+    return [part.strip() for part in (text.split("|") if splits else [text]) if part.strip()]
 
 
 def _json_records(text: str, path: Path) -> Iterator[_Record]:

@@ -26,15 +26,16 @@ def load_dataset(
     split: str | None = None,
     apis: str | Path | None = None,
     encoding: str | None = None,
+    passages: bool | None = None,
 ) -> Dataset:
     """Read "hotpotqa", "pubmedqa", "gorilla" or "qa" from a file, or a benchmark from the hub.
 
     `config` and `split` choose part of a hub data set, `apis` is Gorilla's pool of APIs, and `encoding`
-    overrides the detection for a "qa" file.
+    overrides the detection for a "qa" file. With `passages`, that file's rows bring their own passages.
     """
     if name not in DATASETS:
         raise unknown("data set", name, DATASETS)
-    given = {"config": config, "split": split, "apis": apis, "encoding": encoding}
+    given = {"config": config, "split": split, "apis": apis, "encoding": encoding, "passages": passages}
     options = {key: value for key, value in given.items() if value is not None}
     for key in options:
         if key not in inspect.signature(DATASETS[name]).parameters:

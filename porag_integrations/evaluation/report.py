@@ -25,7 +25,7 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _peak_memory() -> dict[str, int]:
+def peak_memory() -> dict[str, int]:
     """The high-water marks of this process, where the platform keeps them."""
     peaks = {}
     if sys.platform != "win32":
@@ -45,7 +45,7 @@ def build_report(
     measures = quality(dataset.name, rows)
     estimates = {name: measure.estimate() for name, measure in measures.items()}
     memory = dict(earlier.get("memory", {}))
-    for name, peak in _peak_memory().items():
+    for name, peak in peak_memory().items():
         memory[name] = max(peak, memory.get(name, 0))
     memory["peak_kv_bytes"] = max(row["usage"]["peak_kv_bytes"] for row in rows)
     return {

@@ -1,0 +1,48 @@
+"""`porag train`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from .flags import JsonOption, QuietOption
+from .opening import quiet_models
+from .terminal import note, show, show_json, show_table
+
+
+def train_command(
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a bundled one: cpu.yaml.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data.train=questions.csv.")
+    ] = None,
+    as_json: JsonOption = False,
+    quiet: QuietOption = False,
+) -> None:
+    """Tune an adapter on your questions. Run it again to resume."""
+    from porag_training import train
+
+    with quiet_models():
+        report = train(recipe, overrides or (), progress=not quiet)
+    from accelerate import PartialState
+
+    if PartialState().is_main_process:
+        show_json(report) if as_json else _show(report)
+    if not report["learned"]:
+        note("Error: nothing was learned: no group's rewards differed, or no weight changed.", color="red")
+        raise typer.Exit(1)
+
+
+def _show(report: dict[str, Any]) -> None:
+    held_out, gain = report["held_out"], report["held_out"]["f1_gain"]
+    stages = {"before": "before", "before, cut as short": "before_if_shorter", "after": "after"}
+    rows = [[label, *(f"{value:.3f}" for value in held_out[key].values())] for label, key in stages.items()]
+    show_table([[f"{held_out['questions']} held-out questions", *held_out["after"]], *rows])
+    show(f"F1 gain: {gain['value']:+.3f} (95% interval {gain['low']:+.3f} to {gain['high']:+.3f})")
+    for name, fit in report.get("head_fit", {}).items():
+        if fit["groups"]:
+            show(
+                f"The {name} head's rank correlation: {fit['rank_correlation']:.2f} in {fit['groups']} groups"
+            )
+    norm = report["mean_grad_norm"] or 0
+    figures = f"Mean gradient norm {norm:.3g}; the weights moved by {report['weight_change']:.3g}."
+    show(" ".join([figures, *report["notes"]]))
+    show(f"Adapter: {report['adapter']}", bold=True)

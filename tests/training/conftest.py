@@ -1,0 +1,31 @@
+import json
+
+import pytest
+
+from tests.cli.conftest import embedder, model, porag  # noqa: F401
+from tests.training.samples import ROWS
+
+
+@pytest.fixture
+def recipe(tmp_path, model, embedder):  # noqa: F811
+    """Two epochs of two steps, on a tiny model."""
+    (tmp_path / "qa.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
+    data = {"train": str(tmp_path / "qa.jsonl"), "held_out_share": 0.2, "answer_style": "full"}
+    trainer = {
+        "num_train_epochs": 2,
+        "per_device_train_batch_size": 8,
+        "max_completion_length": 6,
+        "learning_rate": 1e-2,
+        "lr_scheduler_type": "constant",
+        "save_steps": 1,
+        "save_total_limit": None,
+        "head_steps": 2,
+    }
+    settings = {
+        "model": str(model),
+        "embedder": str(embedder),
+        "out": str(tmp_path / "run"),
+        "lora": {"r": 4},
+    }
+    (tmp_path / "recipe.yaml").write_text(json.dumps(settings | {"data": data, "trainer": trainer}))
+    return tmp_path / "recipe.yaml"

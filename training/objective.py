@@ -1,0 +1,37 @@
+"""PORAG's reward, advantage and gradient clipping (section 2.1 of the paper). TRL computes the loss."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_EPSILON = 1e-8
+
+
+def final_rewards(parts: Tensor, weights: Tensor, clip: float, scale: float) -> Tensor:
+    """From [..., 2] fidelity and quality."""
+    return (parts @ weights).clamp(-clip, clip) * scale
+
+
+def advantages(rewards: Tensor, min_deviation: float) -> Tensor:
+    """Eq. 3-6, for [groups, G]. TRL's own uses the sample deviation, and has no floor."""
+    centred = rewards - rewards.mean(1, keepdim=True)
+    return centred / (centred.square().mean(1, keepdim=True) + _EPSILON).sqrt().clamp(min=min_deviation)
+
+
+def clip_gradients(parameters: Iterable[Tensor], max_value: float, max_norm: float) -> Tensor:
+    """Eq. 9: by value, then by norm. Returns the norm between the two."""
+    parameters = [parameter for parameter in parameters if parameter.grad is not None]
+    torch.nn.utils.clip_grad_value_(parameters, max_value)
+    return torch.nn.utils.clip_grad_norm_(parameters, max_norm)
+
+
+def rank_correlations(predicted: Tensor, targets: Tensor) -> Tensor:
+    """Spearman's, within each group of [groups, G, heads]. NaN where the targets are all equal."""
+
+    def centred_ranks(values: Tensor) -> Tensor:
+        return (values[:, :, None] - values[:, None]).sign().sum(2)
+
+    ours, theirs = centred_ranks(predicted), centred_ranks(targets)
+    correlation = (ours * theirs).sum(1) / (ours.norm(dim=1) * theirs.norm(dim=1)).clamp(min=_EPSILON)
+    return correlation.masked_fill(theirs.norm(dim=1) == 0, torch.nan)

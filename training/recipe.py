@@ -1,0 +1,138 @@
+"""A recipe: one YAML file that says what to train, on what, and how."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from trl import GRPOConfig, SFTConfig
+
+from porag_integrations import PoragError
+from porag_integrations.checks import check_json
+from porag_integrations.evaluation.files import read_text
+
+from .config import PoragConfig, hardware_defaults
+
+BUNDLED = Path(__file__).parent / "recipes"
+_MAX_BYTES = 100_000
+_CONFIGS = {"porag": PoragConfig, "grpo": GRPOConfig, "raft": SFTConfig}
+_COMMON = {"report_to": "none", "logging_steps": 1, "save_steps": 20, "save_total_limit": 2}
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Data(_Section):
+    dataset: Literal["qa", "hotpotqa", "pubmedqa", "gorilla"] = "qa"
+    train: str
+    held_out: str | None = None  # A file. Without one, a share of the training questions is set apart.
+    held_out_share: float = Field(0.1, gt=0, lt=1)
+    held_out_limit: int = Field(200, ge=1)
+    limit: int | None = Field(None, ge=1)
+    index: str | None = None
+    collection: str | None = None
+    corpus: str | None = None
+    max_passages: int = 3
+    max_prompt_tokens: int = Field(2048, ge=16)
+    answer_style: str | None = None
+    instructions: str | None = None
+    reading: dict[Literal["config", "split", "apis", "encoding"], str] = {}
+
+
+class Recipe(_Section):
+    method: Literal["porag", "grpo", "raft"] = "porag"
+    model: str
+    out: str
+    quantization: Literal["nf4"] | None = "nf4"
+    warm_start: str | None = None
+    embedder: str | None = None
+    gold_share: float | None = None
+    lora: dict[str, Any] = {}
+    data: Data
+    trainer: dict[str, Any] = {}
+
+    def arguments(self) -> Any:
+        """The configuration of the method's trainer."""
+        for name, method in (("embedder", "porag"), ("gold_share", "raft")):
+            if getattr(self, name) is not None and self.method != method:
+                raise PoragError(f"{name} applies to method {method} only.")
+        kind = _CONFIGS[self.method]
+        valid = {
+            field.name: field.type for field in fields(kind) if field.init and field.name != "output_dir"
+        }
+        if unknown := [name for name in self.trainer if name not in valid]:
+            raise PoragError(f"trainer.{unknown[0]} is no setting of {kind.__name__} that a recipe can give.")
+        for name, value in self.trainer.items():
+            _check_type(name, value, valid[name])
+        defaults = _COMMON if self.method == "porag" else _COMMON | hardware_defaults()
+        if self.method == "grpo":
+            defaults = defaults | {"max_completion_length": None}
+        try:
+            return kind(output_dir=str(Path(self.out, "checkpoints")), **{**defaults, **self.trainer})
+        except (TypeError, ValueError) as error:
+            raise PoragError(f"The trainer's settings are wrong: {error}") from error
+
+
+def _check_type(name: str, value: Any, annotation: Any) -> None:
+    """transformers checks few of its settings, and would fail on the rest in mid-run."""
+    kinds = set(get_args(annotation) or [annotation])
+    if kinds <= {int, float, bool, type(None)} and type(value) not in kinds | (
+        {int} if float in kinds else set()
+    ):
+        wanted = "true or false" if bool in kinds else "a number" if float in kinds else "a whole number"
+        raise PoragError(f"trainer.{name} must be {wanted}, not {value!r}.")
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 reads 1e-4 as a string, and the "no" of `save_strategy: no` as false."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, rule) for tag, rule in rules if not tag.endswith(":bool") or first in "tTfF"]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), None)
+
+
+def load_recipe(source: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Recipe:
+    """From a file, or the name of a bundled one. An override reads like `trainer.learning_rate=1e-4`."""
+    bundled = {file.name: file for file in sorted(BUNDLED.glob("*.yaml"))}
+    path = Path(source) if Path(source).is_file() else bundled.get(os.fspath(source))
+    if path is None:
+        raise PoragError(f"There is no recipe {source}. The bundled ones are {', '.join(bundled)}.")
+    if path.stat().st_size > _MAX_BYTES:
+        raise PoragError(f"{path} is larger than a recipe's limit of {_MAX_BYTES:,} bytes.")
+    settings = check_json(f"The recipe in {path}", _parse(read_text(path, None), path))
+    for override in overrides:
+        key, has_value, text = override.partition("=")
+        *sections, name = key.split(".")
+        place: Any = settings
+        for section in sections:
+            place = place.setdefault(section, {}) if isinstance(place, dict) else None
+        if not has_value or not isinstance(place, dict):
+            raise PoragError(f"An override reads like trainer.learning_rate=1e-4, not {override!r}.")
+        # Free text may hold a colon or a hash, which YAML would act on.
+        is_text = (
+            text != "null" and (not sections or sections[0] == "data") and name not in ("lora", "reading")
+        )
+        place[name] = text if is_text else _parse(text, override)
+    try:
+        return Recipe(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        advice = f" Give it in the recipe, or as {name}=... after it." if first["type"] == "missing" else ""
+        raise PoragError(f"{path}: {name}: {first['msg']}.{advice}") from None
+
+
+def _parse(text: str, place: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise PoragError(f"{place} is not valid YAML: {' '.join(str(error).split())}") from None

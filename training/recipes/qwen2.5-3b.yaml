@@ -1,0 +1,12 @@
+# The paper's set-up, for a GPU. NF4, LoRA of rank 64, 8-bit AdamW and its other values are the defaults.
+#   porag train qwen2.5-3b.yaml data.dataset=hotpotqa data.train=hotpot_train_v1.1.json
+model: Qwen/Qwen2.5-3B-Instruct
+out: runs/porag-qwen2.5-3b
+data:
+  max_passages: 4
+trainer:
+  # The paper gives neither a batch size nor a number of epochs or inner iterations.
+  per_device_train_batch_size: 8
+  gradient_accumulation_steps: 2
+  num_iterations: 2
+  num_train_epochs: 2

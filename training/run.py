@@ -1,0 +1,161 @@
+"""Running a recipe: from a file of questions to an adapter, resumably, with held-out scores."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+from tqdm import tqdm
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback
+
+from porag_integrations import Index, PoragError
+from porag_integrations.engine.sampling import Sampling
+from porag_integrations.evaluation.report import peak_memory
+
+from .examples import Example, hold_out, load_examples
+from .group_trainer import GroupTrainer
+from .policy import trainable_weights
+from .porag_trainer import HEADS, PoragTrainer
+from .raft import RaftTrainer
+from .recipe import Recipe, load_recipe
+from .results import ZERO_LOSS_NOTE, compare_replies, model_card, plot
+from .run_folder import FORMAT, RunFolder
+
+_SHOWN = ("f1", *HEADS, "fidelity_fit", "quality_fit", "kl", "completions/mean_length", "no_signal")
+
+
+def train(
+    recipe: str | os.PathLike[str], overrides: Iterable[str] = (), *, progress: bool = False
+) -> dict[str, Any]:
+    """Run a recipe, or go on from its last checkpoint, and return what `out`/report.json then holds."""
+    settings = load_recipe(recipe, overrides)
+    args = settings.arguments()
+    is_main = args.process_index == 0
+    progress = progress and is_main
+    folder = RunFolder(settings.out)
+    with ExitStack() as stack:
+        with args.main_process_first(local=False):
+            if is_main:
+                stack.enter_context(folder.locked())
+                folder.begin(settings)
+            training, held_out = folder.examples(lambda: _load_data(settings, args.seed, progress))
+        trainer = _build_trainer(settings, args, training)
+        for printer in (PrinterCallback, ProgressCallback):
+            trainer.remove_callback(printer)
+        trainer.add_callback(_Progress(progress))
+
+        def each_held_out(label: str, work: Callable[[Example], Any]) -> list[Any]:
+            size = -(-len(held_out) // args.world_size)
+            own = held_out[args.process_index * size : (args.process_index + 1) * size]
+            return gather_object(
+                [work(example) for example in tqdm(own, label, leave=False, disable=not progress)]
+            )
+
+        def reply(example: Example) -> str:
+            return trainer.sampler.sample(example, [Sampling()]).texts[0]
+
+        before = folder.remembered("before.json", lambda: each_held_out("Scoring before", reply), is_main)
+        initial = [weight.detach().to("cpu", copy=True) for weight in trainable_weights(trainer.model)]
+        trainer.train(resume_from_checkpoint=folder.last_checkpoint())
+        if is_main:  # Before anything else can fail.
+            trainer.model.save_pretrained(folder.adapter, selected_adapters=["default"])
+            if isinstance(trainer, PoragTrainer):
+                trainer.fitter.heads.save(folder.adapter)
+
+        report = _report(settings, trainer, initial) | {"questions": len(training)}
+        report["held_out"] = compare_replies(held_out, before, each_held_out("Scoring after", reply))
+        if isinstance(trainer, PoragTrainer):
+            fits = torch.cat(each_held_out("Checking the heads", lambda e: trainer.head_fit([e])))
+            report["head_fit"] = {
+                name: {"rank_correlation": float(own.mean()) if len(own) else None, "groups": len(own)}
+                for name, own in ((name, fit[~fit.isnan()]) for name, fit in zip(HEADS, fits.T, strict=True))
+            }
+        if is_main:
+            folder.write("report.json", report)
+            folder.write("log.json", trainer.state.log_history)
+            plot(trainer.state.log_history, folder.path / "training.png")
+            card = model_card(report, training[0].answer_style)
+            (folder.adapter / "README.md").write_text(card, encoding="utf-8")
+    return report
+
+
+def _load_data(recipe: Recipe, seed: int, progress: bool) -> tuple[list[Example], list[Example]]:
+    data = recipe.data
+    if data.collection is not None and data.index is None:
+        raise PoragError("data.collection needs data.index.")
+    with ExitStack() as stack:
+        storage: dict[str, Any] = {} if data.collection is None else {"collection": data.collection}
+        index = (
+            None if data.index is None else stack.enter_context(Index(data.index, create=False, **storage))
+        )
+        shared = data.model_dump(include={"corpus", "max_passages", "answer_style", "instructions"})
+        shared |= data.model_dump()["reading"]
+
+        def load(source: str, limit: int | None) -> list[Example]:
+            return load_examples(data.dataset, source, index=index, limit=limit, progress=progress, **shared)
+
+        if data.held_out is None:
+            examples = load(data.train, data.limit)
+            return hold_out(examples, min(data.held_out_share, data.held_out_limit / len(examples)), seed)
+        held_out, training = load(data.held_out, data.held_out_limit), load(data.train, data.limit)
+    if shared_questions := {e.question for e in training} & {e.question for e in held_out}:
+        raise PoragError(f"{min(shared_questions)[:60]!r} is both in data.train and in data.held_out.")
+    return training, held_out
+
+
+def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example]) -> Any:
+    settings = recipe.model_dump(include={"quantization", "lora", "warm_start"})
+    settings |= recipe.model_dump(include={"embedder", "gold_share"}, exclude_none=True)
+    kind = {"porag": PoragTrainer, "grpo": GroupTrainer, "raft": RaftTrainer}[recipe.method]
+    return kind(recipe.model, args, examples, max_prompt_tokens=recipe.data.max_prompt_tokens, **settings)
+
+
+def _report(recipe: Recipe, trainer: Any, initial: Sequence[torch.Tensor]) -> dict[str, Any]:
+    history = trainer.state.log_history
+    norms = [row["grad_norm"] for row in history if row.get("grad_norm") is not None]
+    flat = [row["no_signal"] for row in history if row.get("no_signal") is not None]
+    pairs = zip(trainable_weights(trainer.model), initial, strict=True)
+    change = sum(float((now.detach().cpu() - then).float().square().sum()) for now, then in pairs) ** 0.5
+    return {
+        "format": FORMAT,
+        "recipe": recipe.model_dump(),
+        "adapter": str(Path(recipe.out, "adapter")),
+        "steps": trainer.state.global_step,
+        "training_seconds": max((row.get("seconds", 0) for row in history), default=0),
+        "learned": change > 0 and min(flat, default=0) < 1,
+        "no_signal": sum(flat) / len(flat) if flat else None,
+        "mean_grad_norm": sum(norms) / len(norms) if norms else None,
+        "weight_change": change,
+        "notes": [ZERO_LOSS_NOTE] * (recipe.method != "raft"),
+        "memory": peak_memory(),
+    }
+
+
+class _Progress(TrainerCallback):
+    """A bar with the main figures. It also puts the time spent so far, over all restarts, into the log."""
+
+    def __init__(self, shows: bool) -> None:
+        self._shows = shows
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._started = time.monotonic() - max(
+            (row.get("seconds", 0) for row in state.log_history), default=0
+        )
+        self._bar = tqdm(
+            desc="Training", total=state.max_steps, initial=state.global_step, disable=not self._shows
+        )
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        row = state.log_history[-1]
+        row["seconds"] = time.monotonic() - self._started
+        names = [name for name in _SHOWN if row.get(name) is not None] or [n for n in ("loss",) if n in row]
+        if names:
+            self._bar.set_postfix({name.rpartition("/")[2]: row[name] for name in names}, False)
+        self._bar.update(state.global_step - self._bar.n)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar.close()

@@ -1,0 +1,109 @@
+"""A training run's folder: its recipe, its examples, its checkpoints and its results."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from porag_integrations import Passage, PoragError
+
+from .examples import Example
+from .recipe import Recipe
+
+FORMAT = 1
+# They change how far a run goes and how it is saved, so a run may be taken further.
+_FREE_ON_RESUME = {
+    "max_steps",
+    "num_train_epochs",
+    "save_steps",
+    "save_total_limit",
+    "logging_steps",
+    "report_to",
+}
+
+
+class RunFolder:
+    def __init__(self, path: str) -> None:
+        self.path = Path(path)
+        self.adapter = self.path / "adapter"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        if self.path.is_file():
+            raise PoragError(f"out must be a folder, and {self.path} is a file.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise PoragError(f"Another process is training in {self.path}.") from None
+        with lock:
+            yield
+
+    def begin(self, recipe: Recipe) -> None:
+        """Refuse to mix two recipes' work, or to write among someone else's files."""
+        now = _decisive(recipe.model_dump())
+        stored = self._read("recipe.json")
+        if stored is None and any(file.name not in (".lock", "checkpoints") for file in self.path.iterdir()):
+            raise PoragError(f"{self.path} holds other files. Give out= a new or empty folder.")
+        if stored is not None and stored.get("format") != FORMAT:
+            raise PoragError(f"{self.path} has a format that this version cannot read. Upgrade it.")
+        if stored is not None:
+            then = _decisive(Recipe(**stored["recipe"]).model_dump())
+            changed = sorted(name for name in now.keys() | then.keys() if now.get(name) != then.get(name))
+            if changed and (self.last_checkpoint() or self.adapter.exists()):
+                raise PoragError(
+                    f"{self.path} holds a run with another {changed[0]}. Give out= a new folder."
+                )
+            if not (self.last_checkpoint() or self.adapter.exists()):  # The files may have been mended since.
+                for name in ("examples.json", "before.json"):
+                    (self.path / name).unlink(missing_ok=True)
+        self.write("recipe.json", {"format": FORMAT, "recipe": recipe.model_dump()})
+
+    def examples(self, load: Callable[[], tuple[list[Example], list[Example]]]) -> list[list[Example]]:
+        """Kept, so that a resumed run has the same ones whatever has happened to the index."""
+        parts = self.remembered("examples.json", lambda: [list(map(asdict, part)) for part in load()], True)
+        return [[_example(**row) for row in part] for part in parts]
+
+    def remembered(self, name: str, compute: Callable[[], Any], writes: bool) -> Any:
+        if (value := self._read(name)) is None:
+            value = compute()
+            if writes:
+                self.write(name, value)
+        return value
+
+    def last_checkpoint(self) -> str | None:
+        """transformers writes trainer_state.json last, so one that lacks it was interrupted."""
+        states = self.path.glob("checkpoints/checkpoint-*/trainer_state.json")
+        whole = [file.parent for file in states if file.read_bytes().rstrip().endswith(b"}")]
+        return str(max(whole, key=lambda path: int(path.name.rpartition("-")[2]))) if whole else None
+
+    def write(self, name: str, value: Any) -> None:
+        temporary = self.path / f".{name}.partial"
+        temporary.write_text(json.dumps(value, indent=1, default=str), encoding="utf-8")
+        os.replace(temporary, self.path / name)
+
+    def _read(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_text(encoding="utf-8"))
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise PoragError(f"{self.path / name} is damaged: {error}.") from None
+
+
+def _decisive(recipe: dict[str, Any]) -> dict[str, Any]:
+    flat = {name: value for name, value in recipe.items() if name not in ("out", "data", "trainer")}
+    flat |= {f"data.{name}": value for name, value in recipe["data"].items()}
+    return flat | {
+        f"trainer.{k}": value for k, value in recipe["trainer"].items() if k not in _FREE_ON_RESUME
+    }
+
+
+def _example(answers: list[str], passages: list[Any], gold: list[Any], **rest: Any) -> Example:
+    found, known = (tuple(Passage(**fields) for fields in part) for part in (passages, gold))
+    return Example(answers=tuple(answers), passages=found, gold=known, **rest)
