@@ -3,17 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langchain_core.messages import BaseMessage, message_chunk_to_message
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
 
+from porag_integrations import PoragError
 from porag_integrations.conversation import Question
+
+_ROLES = {"human": "user", "ai": "assistant", "developer": "system", "function": "tool"}
+_MEDIA = {"image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"}
 
 
 def to_messages(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    converted = convert_to_openai_messages(messages)
-    return [
-        message | {"role": "system"} if message["role"] == "developer" else message for message in converted
-    ]
+    """Earlier thinking is left out, as chat templates expect."""
+    return [_to_message(message_chunk_to_message(message)) for message in messages]
+
+
+def _to_message(message: BaseMessage) -> dict[str, Any]:
+    blocks = message.content if isinstance(message.content, list) else []
+    if any(isinstance(block, dict) and block.get("type") in _MEDIA for block in blocks):
+        raise PoragError("A message's content must be text, or a list of text blocks.")
+    role = getattr(message, "role", message.type)
+    calls = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+    extras = {
+        "name": message.name,
+        "tool_call_id": getattr(message, "tool_call_id", None),
+        "tool_calls": [{"id": c["id"], "name": c["name"] or "", "arguments": c["args"]} for c in calls],
+    }
+    return {"role": _ROLES.get(role, role), "content": str(message.text)} | {
+        k: v for k, v in extras.items() if v
+    }
 
 
 class _ChatText(str):

@@ -14,21 +14,25 @@ from llama_index.core.base.llms.types import (
     CompletionResponseAsyncGen,
     CompletionResponseGen,
     LLMMetadata,
-    TextBlock,
 )
 from llama_index.core.llms import CustomLLM
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.llms.llm import ToolSelection
+from llama_index.core.tools import BaseTool
 from pydantic import Field
 
-from porag_integrations import Answer, Porag, PoragError
-from porag_integrations.adapting import answer_details, bind, merged, resolved, token_counts
+from porag_integrations import Answer, Event, Porag, PoragError
+from porag_integrations.adapting import answer_details, bind, merged, resolved, token_counts, tool_choice_of
 from porag_integrations.conversation import Question
 
+from .messages import from_answer, selections, to_message
+
 T = TypeVar("T")
-_ROLES = {"developer": "system", "chatbot": "assistant", "model": "assistant", "function": "tool"}
+_FORCED = "_forced_call"
 
 
-class PoragLLM(CustomLLM):
+class PoragLLM(FunctionCallingLLM, CustomLLM):
     """A local model that, given an index, retrieves before and while it answers.
 
     Takes the arguments of `Porag`, or `rag=` to share one. Any option of `Porag.ask` can be given here and to
@@ -56,6 +60,7 @@ class PoragLLM(CustomLLM):
             context_window=self.rag.context_length,
             num_output=resolved(self.rag, self.options).answer_tokens,
             is_chat_model=True,
+            is_function_calling_model=True,
             model_name=self.rag.model_name,
         )
 
@@ -71,31 +76,81 @@ class PoragLLM(CustomLLM):
 
     @llm_completion_callback()
     def stream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponseGen:
-        return self._stream(self._from_prompt(prompt, formatted), kwargs, CompletionResponse)
+        return self._stream(self._from_prompt(prompt, formatted), kwargs, self._completion)
 
     @llm_completion_callback()
     async def astream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponseAsyncGen:
-        return self._astream(self._from_prompt(prompt, formatted), kwargs, CompletionResponse)
+        return self._astream(self._from_prompt(prompt, formatted), kwargs, self._completion)
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
         answer = self.rag.ask(self._from_messages(messages), **merged(self.options, kwargs))
-        return _chat_response(answer.text, **self._details(answer))
+        return self._chat_response(answer.text, Event("done", answer=answer), None)
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
         answer = await self.rag.aask(self._from_messages(messages), **merged(self.options, kwargs))
-        return _chat_response(answer.text, **self._details(answer))
+        return self._chat_response(answer.text, Event("done", answer=answer), None)
 
     @llm_chat_callback()
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
-        return self._stream(self._from_messages(messages), kwargs, _chat_response)
+        return self._stream(self._from_messages(messages), kwargs, self._chat_response)
 
     @llm_chat_callback()
     async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseAsyncGen:
-        return self._astream(self._from_messages(messages), kwargs, _chat_response)
+        return self._astream(self._from_messages(messages), kwargs, self._chat_response)
+
+    def _prepare_chat_with_tools(
+        self,
+        tools: Sequence[BaseTool],
+        user_msg: str | ChatMessage | None = None,
+        chat_history: list[ChatMessage] | None = None,
+        verbose: bool = False,
+        allow_parallel_tool_calls: bool = False,
+        tool_required: bool = False,
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        asked = [ChatMessage(role="user", content=user_msg)] if isinstance(user_msg, str) else [user_msg]
+        is_forced = kwargs.pop(_FORCED, False) or tool_required
+        choice = tool_choice_of(kwargs.pop("tool_choice", None) or is_forced)
+        return {
+            "messages": [*(chat_history or ()), *filter(None, asked)],
+            "tools": [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
+            "tool_choice": choice,
+            "parallel_tool_calls": allow_parallel_tool_calls,
+            **kwargs,
+        }
+
+    def get_tool_calls_from_response(
+        self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
+    ) -> list[ToolSelection]:
+        if not (calls := selections(response.message)) and error_on_no_tool_call:
+            reason = (response.raw or {}).get("finish_reason")
+            raise ValueError(f"The model wrote no valid tool call (finish_reason {reason!r}).")
+        return calls
+
+    # Unlike its blocking forms, LlamaIndex's streamed structured prediction does not force the call.
+    def _structured_stream_call(
+        self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **values: Any
+    ) -> Any:
+        return super()._structured_stream_call(output_cls, prompt, _forcing(llm_kwargs), **values)
+
+    async def _structured_astream_call(
+        self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **values: Any
+    ) -> Any:
+        return await super()._structured_astream_call(output_cls, prompt, _forcing(llm_kwargs), **values)
+
+    def _completion(self, text: str, event: Event, delta: str) -> CompletionResponse:
+        return CompletionResponse(text=text, delta=delta, **self._details(event.answer))
+
+    def _chat_response(self, text: str, event: Event, delta: str | None) -> ChatResponse:
+        if event.answer is not None:
+            return ChatResponse(message=from_answer(event.answer), delta=delta, **self._details(event.answer))
+        thinking = {"thinking_delta": event.text} if event.type == "thinking" else {}
+        message = ChatMessage(role="assistant", content=text)
+        return ChatResponse(message=message, delta=delta, additional_kwargs=thinking)
 
     def _from_prompt(self, prompt: str, formatted: bool) -> Question:
         if formatted:
@@ -104,11 +159,7 @@ class PoragLLM(CustomLLM):
         return self._with_system([{"role": "user", "content": text}])
 
     def _from_messages(self, messages: Sequence[ChatMessage]) -> Question:
-        if not all(isinstance(block, TextBlock) for message in messages for block in message.blocks):
-            raise PoragError("A message's content must be text.")
-        return self._with_system(
-            [{"role": _ROLES.get(m.role.value, m.role.value), "content": m.content} for m in messages]
-        )
+        return self._with_system([to_message(message) for message in messages])
 
     def _with_system(self, messages: list[dict[str, Any]]) -> Question:
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
@@ -120,25 +171,25 @@ class PoragLLM(CustomLLM):
         return {"raw": answer_details(self.rag, answer), "additional_kwargs": token_counts([answer])}
 
     def _stream(
-        self, question: Question, call: dict[str, Any], respond: Callable[..., T]
+        self, question: Question, call: dict[str, Any], respond: Callable[[str, Event, str], T]
     ) -> Generator[T, None, None]:
         text = ""
         with closing(self.rag.stream(question, **merged(self.options, call))) as events:
             for event in events:
-                if event.type in ("text", "done"):
-                    text += event.text
-                    yield respond(text=text, delta=event.text, **self._details(event.answer))
+                if event.type in ("text", "thinking", "done"):
+                    text += event.text * (event.type == "text")
+                    yield respond(text, event, event.text if event.type == "text" else "")
 
     async def _astream(
-        self, question: Question, call: dict[str, Any], respond: Callable[..., T]
+        self, question: Question, call: dict[str, Any], respond: Callable[[str, Event, str], T]
     ) -> AsyncGenerator[T, None]:
         text = ""
         async with aclosing(self.rag.astream(question, **merged(self.options, call))) as events:
             async for event in events:
-                if event.type in ("text", "done"):
-                    text += event.text
-                    yield respond(text=text, delta=event.text, **self._details(event.answer))
+                if event.type in ("text", "thinking", "done"):
+                    text += event.text * (event.type == "text")
+                    yield respond(text, event, event.text if event.type == "text" else "")
 
 
-def _chat_response(text: str, **fields: Any) -> ChatResponse:
-    return ChatResponse(message=ChatMessage(role="assistant", content=text), **fields)
+def _forcing(options: dict[str, Any] | None) -> dict[str, Any]:
+    return {_FORCED: True, **(options or {})}  # Its program would drop `tool_choice` and `tool_required`.
