@@ -11,7 +11,9 @@ from .calibration import calibrate_command
 from .doctor import doctor_command
 from .documents import index_command, search_command
 from .evaluation import compare_command, eval_command, score_command
+from .serving import serve_command
 from .terminal import note, taking_over_messages
+from .training import train_command
 
 _BAD_INPUT, _FAILURE = 2, 1
 
@@ -28,6 +30,8 @@ app.command("eval")(eval_command)
 app.command("score")(score_command)
 app.command("compare")(compare_command)
 app.command("calibrate")(calibrate_command)
+app.command("train")(train_command)
+app.command("serve")(serve_command)
 app.command("doctor")(doctor_command)
 
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,7 @@ _CUT_SHORT = {"length": "--max-new-tokens", "token_budget": "--token-budget", "t
 def ask_command(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     *,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the answer as a page.")] = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     source: Given,
@@ -31,6 +33,8 @@ def ask_command(
     """Answer a question from your documents."""
     if not question.strip():
         raise PoragError("The question is empty.")
+    if html is not None and (html.is_dir() or not html.parent.is_dir()):
+        raise PoragError(f"--html needs a file in a folder that exists, not {html}.")
     check_source(source, options)
     check_options(options)
     with quiet_models(), opened_source(source, model, quiet) as index:
@@ -39,11 +43,15 @@ def ask_command(
             answer = _follow(events, shows_text=not as_json, quiet=quiet)
     for warning in answer.warnings:
         note(f"Warning: {warning}", color="yellow")
+    if html is not None:
+        html.write_text(answer.to_html(question), encoding="utf-8", errors="replace")
     if as_json:
         show_json(answer.to_dict())
         return
     if answer.finish_reason in _CUT_SHORT:
         note(f"The answer was cut short; see {_CUT_SHORT[answer.finish_reason]}.", color="yellow")
+    for call in answer.tool_calls:
+        show(f"Tool call: {call.text}" + (f" ({call.error})" if call.error else ""))
     _show_sources(answer)
 
 
@@ -56,7 +64,7 @@ def _follow(events: Iterable[Event], shows_text: bool, quiet: bool) -> Answer:
                 mid_line = not event.text.endswith("\n")
         elif event.answer is not None:
             answer = event.answer
-        elif not quiet:
+        elif not quiet and event.type != "thinking":
             if mid_line and sys.stdout.isatty():  # The break goes to standard error, not into the answer.
                 note()
                 mid_line = False
@@ -85,5 +93,6 @@ def _show_sources(answer: Answer) -> None:
         show("\nSources (* supports the answer)", bold=True)
     for source in answer.sources:
         hop = f" (hop {source.hop})" if source.hop else ""
+        hop += " (set aside)" * source.set_aside
         show(f"{'*' if source.cited else ' '} [{source.number}] {place_of(source)}{hop}", bold=source.cited)
         show(f"      {one_line(source.text, _QUOTE_CHARS)}")

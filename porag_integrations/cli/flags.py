@@ -56,6 +56,13 @@ def _condition(item: str) -> Any:
     return {key: [value, text] if isinstance(value, int | float) else value}
 
 
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PoragError(f"{text[:40]!r} is not valid JSON: {error}.") from None
+
+
 def _where(items: list[str]) -> Any:
     conditions = list(map(_condition, items))
     return conditions[0] if len(conditions) == 1 else {"$and": conditions}
@@ -100,6 +107,15 @@ OPTIONS = (
     Flag("no_repeat_ngram_size", int, "As in transformers."),
     Flag("seed", int, "Makes sampling repeatable."),
     Flag("stop", list[str], "End the answer before this text. Repeatable."),
+    Flag("json_schema", str, "Hold the answer to this JSON schema.", "JSON", parse=_json),
+    Flag("tools", str, "A list of tools, in OpenAI's form.", "JSON", parse=_json),
+    Flag("tool_choice", str, "auto (default), none, required or a tool's name."),
+    Flag(
+        "parallel_tool_calls",
+        bool,
+        "Return every call that the model writes (default), or only the first.",
+        spelling="--parallel-tool-calls/--no-parallel-tool-calls",
+    ),
 )
 # The other arguments of `Porag`.
 MODEL = (
@@ -153,6 +169,7 @@ _PANELS = {
     "storage": "Index",
     "model": "Model",
     "options": "Answer",
+    "limits": "Limits of one request",
 }
 
 

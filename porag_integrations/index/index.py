@@ -92,6 +92,17 @@ class Index:
             self._backend.close()
             raise
         self._chunker = Chunker(self._embedder, int(chunk_tokens))
+        # What another process needs to search the same passages in the same way.
+        self._reopening = {
+            "path": path if path is None or "://" in str(path) else absolute(path),
+            "embedder": embedder,
+            "reranker": reranker,
+            "collection": collection,
+            "query_prefix": query_prefix,
+            "document_prefix": document_prefix,
+            "device": device,
+            "headers": headers,
+        }
 
     def add(
         self,
