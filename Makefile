@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench bench-gpu
+.PHONY: demo test lint cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# PORAG_MODEL chooses a model other than SmolLM2-1.7B. The executed copies go to runs/cookbooks.
+cookbooks: $(VENV)/.dev
+	mkdir -p runs
+	cp -R cookbooks runs/
+	$(BIN)/jupyter-execute --inplace runs/cookbooks/*.ipynb
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
-from porag_training import Example, PoragConfig, PoragTrainer
-
 from porag_integrations import Passage
+from porag_training import Example, PoragConfig, PoragTrainer
 from tests import tiny
 from tests.scripted import hashed_words
 

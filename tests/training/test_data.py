@@ -3,12 +3,12 @@
 import random
 
 import pytest
-from porag_training import Example, PoragConfig, load_examples
-from porag_training.raft import raft_example
-from porag_training.recipe import BUNDLED, load_recipe
 
 from porag_integrations import Index, Passage, PoragError
 from porag_integrations.engine.text import Codec
+from porag_training import Example, PoragConfig, load_examples
+from porag_training.raft import raft_example
+from porag_training.recipe import BUNDLED, load_recipe
 from tests import tiny
 from tests.evaluation.samples import FIRMS, hotpot_record, write_json
 from tests.frameworks.handbook import QUESTION, TEXTS
@@ -55,7 +55,7 @@ def test_a_long_prompt_loses_evidence_and_never_the_question(tmp_path, caplog):
     assert kept == PASSAGES[:2] and QUESTION in encoded.text
     tiny_trainer(tmp_path, [example] * 2, trainer={"max_prompt_tokens": size - 1})
     assert "2 of 2 prompts were too long" in caplog.text
-    with pytest.raises(PoragError, match="Where was the founder.*max_prompt_tokens"):
+    with pytest.raises(PoragError, match=r"Where was the founder.*max_prompt_tokens"):
         tiny_trainer(tmp_path, [example] * 2, trainer={"max_prompt_tokens": 20})
 
 

@@ -6,13 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import spearmanr
+
+from porag_integrations import Passage
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
 from porag_training.objective import advantages, clip_gradients, final_rewards, rank_correlations
 from porag_training.targets import Targets
-from scipy.stats import spearmanr
-
-from porag_integrations import Passage
 from tests import tiny
 from tests.scripted import hashed_words
 from tests.training.samples import tiny_trainer

@@ -10,13 +10,13 @@ import sys
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from porag_training import PoragConfig, PoragTrainer, train
-from porag_training.recipe import load_recipe
 from safetensors.torch import load_file
 
 from porag_integrations import Index, Porag, PoragError
 from porag_integrations.reward_heads import FILE, RewardHeads
 from porag_integrations.scalers import BestOfN
+from porag_training import PoragConfig, PoragTrainer, train
+from porag_training.recipe import load_recipe
 from tests import tiny
 from tests.scripted import hashed_words, scripted, tiny_rag
 from tests.training.samples import EXAMPLES, tiny_trainer

@@ -1,0 +1,81 @@
+"""The cookbooks and the README's examples run, on the smallest model; and the docs name every option."""
+
+import dataclasses
+import inspect
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from porag_integrations import Porag
+from porag_integrations.cli import main
+from porag_integrations.options import Options
+from tests import tiny
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("cookbooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_cookbook_runs_and_shows_a_result(notebook, monkeypatch):
+    monkeypatch.setenv("PORAG_MODEL", tiny.SMOL)
+    run = NotebookClient(
+        nbformat.read(notebook, 4), resources={"metadata": {"path": notebook.parent}}
+    ).execute()
+    last = [cell for cell in run.cells if cell.cell_type == "code"][-1]
+    assert any(output.get("name") != "stderr" for output in last.outputs)
+
+
+def test_the_readmes_examples_run(tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "cookbooks", tmp_path / "cookbooks")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Porag.__init__, "__defaults__", (tiny.SMOL, None))
+    monkeypatch.setattr("porag_integrations.options._DEFAULT_ANSWER_TOKENS", {"full": 12, "short": 12})
+    readme, names = (ROOT / "README.md").read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", readme, re.S):
+        exec(block, names)
+    assert names["answer"].sources and capsys.readouterr().out.count(names["answer"].text) >= 3
+    (command,) = re.findall(r"^porag (ask .*)", readme, re.M)
+    assert main(shlex.split(command, comments=True)) == 0
+
+
+def test_every_option_is_in_the_reference():
+    from porag_training import PoragConfig
+    from porag_training.recipe import Data, Recipe
+
+    pages = {
+        "options.md": [
+            *(field.name for field in dataclasses.fields(Options)),
+            *Porag.__init__.__kwdefaults__,
+        ],
+        "training.md": [*inspect.get_annotations(PoragConfig), *Recipe.model_fields, *Data.model_fields],
+    }
+    for page, names in pages.items():
+        text = (ROOT / "docs" / page).read_text()
+        assert [name for name in names if not re.search(rf"[`.]{name}`", text)] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                    page.name,
+                    anchor,
+                )
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        ".".join(file.parent.relative_to(ROOT).parts)
+        for file in ROOT.glob("porag_integrations/**/__init__.py")
+    ]
+    assert found and set(found) <= set(listed)
