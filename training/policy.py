@@ -10,7 +10,7 @@ from transformers import set_seed
 
 from porag_integrations import PoragError
 from porag_integrations.checks import check_choice
-from porag_integrations.engine.loading import load_tokenizer, load_weights
+from porag_integrations.engine.loading import keep_nf4_layout, load_tokenizer, load_weights
 
 from .config import LORA_DEFAULTS
 
@@ -40,6 +40,7 @@ def load_policy(
     if is_named:
         dtype = torch.bfloat16 if args.bf16 else torch.float32
         model, _ = load_weights(os.path.expanduser(model), None, args.device, dtype, quantization)
+    keep_nf4_layout(model, trains=True)
     set_seed(args.seed)  # The adapter's first weights.
     try:
         if warm_start:

@@ -167,12 +167,26 @@ def load_weights(
         raise _load_failure("model", name, error) from error
     if quantization is None:
         model.to(device)
+    keep_nf4_layout(model, trains=False)
     if adapter is not None:
         model = _attach_adapter(model, adapter)
     precision = quantization or str(dtype).removeprefix("torch.")
     if packs and cpu_packing.pack_in_place(model):
         precision = "float32 (weights stored in float16)"
     return model.eval(), precision
+
+
+def keep_nf4_layout(model: Any, trains: bool) -> None:
+    """On a CPU with AVX512-BF16, bitsandbytes repacks 4-bit weights at their first use without gradients.
+
+    The new layout has no backward pass, and fits only whole blocks of 32 x 64.
+    """
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            if trains and getattr(layer.weight.quant_state, "packing_format_for_cpu", False):
+                raise PoragError("This 4-bit model was repacked for answering. Load it afresh to train it.")
+            fits = layer.out_features % 32 == 0 and layer.in_features % 64 == 0
+            layer.support_avx512bf16_for_cpu = fits and not trains
 
 
 def _quantization_config(quantization: str, dtype: torch.dtype) -> Any:

@@ -28,6 +28,7 @@ _JUDGEMENTS = {
     "test_structured_output_pydantic_2_v1": _RAMBLES,
     "test_structured_output_optional_param": _RAMBLES,
     "test_json_mode": _RAMBLES,
+    "test_unicode_tool_call_integration": "SmolLM2-135M does not end its argument within the token limit",
     "test_agent_loop": "SmolLM2-135M makes up the weather instead of choosing to call the tool",
 }
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 
+import bitsandbytes
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -45,7 +46,7 @@ def test_nf4_training_resumes_to_the_same_weights_and_loads_in_a_fresh_process(r
     assert "base_model:" in (run / "adapter" / "README.md").read_text() and (run / "training.png").exists()
     log, expected = json.loads((run / "log.json").read_text()), weights_of(run)
     assert {"fidelity", "quality_fit", "no_signal", "completions/mean_length"} <= log[0].keys()
-    assert log[1]["kl"] > 10 * log[2]["kl"]  # The reference is reset each epoch.
+    assert log[1]["kl"] > 3 * log[2]["kl"]  # The reference is reset each epoch; dropout leaves a little.
 
     for last in (3, 2):  # In mid-epoch, and between epochs.
         for step in range(last + 1, 5):
@@ -119,6 +120,21 @@ def test_the_model_answers_after_a_step_in_nf4_with_checkpointing(model, tmp_pat
     assert before == (policy.training, policy.config.use_cache, policy.config._attn_implementation)
     prompt = rag._codec.encode_chat([{"role": "user", "content": "Hi"}]).tokens
     assert answer.text == rag._codec.decode(tiny.reference(policy.eval(), prompt, 5))
+
+
+def test_answering_in_nf4_leaves_every_layer_its_gradient(tmp_path):
+    """These sizes are ones that bitsandbytes would repack, on a CPU with AVX512-BF16."""
+    tiny.build_model(hidden_size=64, intermediate_size=128).save_pretrained(tmp_path / "base")
+    args = PoragConfig(str(tmp_path), max_completion_length=2, report_to="none", bf16=False)
+    trainer = PoragTrainer(
+        tmp_path / "base", args, EXAMPLES, tiny.tokenizer(), quantization="nf4", embedder=hashed_words
+    )
+    trainer.sampler.sample(EXAMPLES[0], [trainer.sampling(0)])
+    mlp = trainer.model.get_base_model().model.layers[0].mlp.up_proj.base_layer
+    inputs = torch.randn(1, 3, 64, requires_grad=True)
+    mlp(inputs).sum().backward()
+    weight = bitsandbytes.functional.dequantize_4bit(mlp.weight.data, mlp.weight.quant_state)
+    torch.testing.assert_close(inputs.grad[0, 0], weight.sum(0), atol=1e-4, rtol=1e-4)
 
 
 def test_training_raises_the_probability_of_the_right_answer(tmp_path):
