@@ -1,5 +1,6 @@
 """LangChain's messages as ours, and a way to carry them through `BaseLLM`, which knows only strings."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,9 +30,16 @@ def _to_message(message: BaseMessage) -> dict[str, Any]:
         "tool_call_id": getattr(message, "tool_call_id", None),
         "tool_calls": [{"id": c["id"], "name": c["name"] or "", "arguments": c["args"]} for c in calls],
     }
-    return {"role": _ROLES.get(role, role), "content": str(message.text)} | {
-        k: v for k, v in extras.items() if v
-    }
+    role = _ROLES.get(role, role)
+    content = [_result_text(block) for block in blocks] if role == "tool" and blocks else str(message.text)
+    return {"role": role, "content": content} | {key: value for key, value in extras.items() if value}
+
+
+def _result_text(block: Any) -> str:
+    """LangChain's own `text` would drop a tool's other blocks."""
+    if isinstance(block, dict) and block.get("type") == "text":
+        return str(block.get("text", ""))
+    return block if isinstance(block, str) else json.dumps(block, ensure_ascii=False, default=str)
 
 
 class _ChatText(str):

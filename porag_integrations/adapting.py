@@ -170,6 +170,7 @@ def passage_metadata(passage: Passage, **added: Any) -> dict[str, Any]:
     """The document's metadata with our fields. Where it has a name already, ours gets the prefix "porag_"."""
     if isinstance(passage, Source):
         added |= {"number": passage.number, "hop": passage.hop, "cited": passage.cited}
+        added["set_aside"] = passage.set_aside or None
     named = {"source": passage.source, "page": passage.page, "title": passage.title}
     metadata = {name: value for name, value in named.items() if value is not None} | passage.metadata
     ours = {f"porag_{name}" if name in metadata else name: v for name, v in added.items() if v is not None}

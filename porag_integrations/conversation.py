@@ -16,8 +16,8 @@ from typing import Any
 from .engine.text import Codec, Encoded, Message
 from .errors import PoragError, unknown
 from .passage import Passage
-from .tools import Tool, as_plain_turns, describe_tools, dialect_of, parse_past_calls
-from .words import find_names, find_words
+from .tools import Tool, as_plain_turns, describe_tools, dialect_of, one_call_a_turn, parse_past_calls
+from .words import find_names, find_words, proper_names
 
 Question = str | Sequence[Message]
 
@@ -31,6 +31,8 @@ _LABELLED_QUESTION = re.compile(
     re.I | re.M,
 )
 _BACK_REFERENCES = frozenset(["he", "she", "it", "they", "him", "her", "them", "his", "its", "their"])
+_POINTING = frozenset(["this", "that", "these", "those"])
+_MAX_TURNS_BACK = 4
 
 _FULL = "Use the given facts to answer the question. Be direct and brief."
 _SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
@@ -102,15 +104,15 @@ class Conversation:
     @cached_property
     def query(self) -> str:
         """What to search for: the question, with what it refers back to."""
-        query = self.question
-        earlier = [message for message in self.messages[: self._turn] if message["role"] == "user"]
-        refers_back = any(word.text.lower() in _BACK_REFERENCES for word in find_words(query))
-        if earlier and (refers_back or len(find_words(query)) < 4):
-            names = [
-                name.text for name in find_names(self.messages[self._turn - 1]["content"][:_MAX_QUERY_CHARS])
-            ]
-            return " ".join(dict.fromkeys([_question_in(earlier[-1]["content"]), *names[:3], query]))
-        return query
+        parts, turn = [self.question], self._turn
+        earlier = [place for place in range(turn) if self.messages[place]["role"] == "user"]
+        for place in reversed(earlier[-_MAX_TURNS_BACK:]):
+            if not _refers_back(parts[0]):
+                break
+            names = find_names(self.messages[turn - 1]["content"][:_MAX_QUERY_CHARS])
+            parts[:0] = [_question_in(self.messages[place]["content"]), *(name.text for name in names[:3])]
+            turn = place
+        return " ".join(dict.fromkeys(parts))
 
     @property
     def brings_context(self) -> bool:
@@ -153,6 +155,8 @@ class Conversation:
         # Thinking would use up a short answer, and has no place in JSON.
         variables: dict[str, Any] = {"enable_thinking": False} if short or is_enforced else {}
         if self.tools or any(message["role"] == "tool" or "tool_calls" in message for message in messages):
+            if not dialect_of(codec).takes_parallel_calls:
+                messages = one_call_a_turn(messages)
             if not dialect_of(codec).is_native:
                 messages = as_plain_turns(messages)
                 system += [describe_tools(self.tools)] if self.tools else []
@@ -177,6 +181,15 @@ class Conversation:
         for text in reversed(shown):
             ranges.insert(0, locate(text, ranges[0][0]))
         return Prompt(encoded, ranges[:-1], ranges[-1], locate("\n\n".join(system), ranges[0][0]))
+
+
+def _refers_back(question: str) -> bool:
+    words = [word.text.lower() for word in find_words(question)]
+    if not _BACK_REFERENCES.isdisjoint(words):
+        return True
+    if not proper_names(question):
+        return len(words) < 4 or not _POINTING.isdisjoint(words)
+    return len(words) < 3 or (len(words) == 3 and (words[0] == "and" or words[1] == "about"))
 
 
 def _ask(passages: Sequence[str], question: str) -> str:
@@ -207,7 +220,8 @@ def _parse(question: Any) -> list[dict[str, Any]]:
     for message in question:
         if message.get("role") not in ROLES:
             raise unknown("message role", message.get("role"), ROLES)
-        messages.append({**message, "content": _text_of(message.get("content"))})
+        separator = "\n" * (message["role"] == "tool")  # A tool's parts are items, not pieces of one text.
+        messages.append({**message, "content": _text_of(message.get("content"), separator)})
         if calls := messages[-1].pop("tool_calls", None):
             messages[-1]["tool_calls"] = parse_past_calls(calls)
     if sum(len(message["content"]) for message in messages) > MAX_QUESTION_CHARS:
@@ -215,11 +229,11 @@ def _parse(question: Any) -> list[dict[str, Any]]:
     return messages
 
 
-def _text_of(content: Any) -> str:
+def _text_of(content: Any, separator: str) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list):
         texts = [block.get("text") if isinstance(block, Mapping) else block for block in content]
         if all(isinstance(text, str) for text in texts):
-            return "".join(texts)  # type: ignore[arg-type]
+            return separator.join(texts)  # type: ignore[arg-type]
     raise PoragError("A message's content must be text, or a list of text blocks.")

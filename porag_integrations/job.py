@@ -41,6 +41,14 @@ class Reply:
     confidences: list[Confidence] = field(default_factory=list)
     support: float = 0.0  # The share of its words that its sources or the question hold.
     tokens: list[Token] = field(default_factory=list)
+    # These three are set in a scaler's answers only.
+    preamble: str = ""  # The thinking that stood before `text`.
+    value: str | None = None  # Its tool calls or its JSON, in one spelling.
+    is_broken: bool = False  # They cannot be read.
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self.text.strip()) and not self.is_broken
 
     @property
     def is_whole(self) -> bool:

@@ -26,7 +26,7 @@ from .program import Program, drive, together
 from .reward_heads import RewardHeads
 from .scalers import Choice, Scaler, Solver
 from .support import invented_markers
-from .tools import dialect_of
+from .tools import asks_for_strict, dialect_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -216,6 +216,7 @@ class Porag:
         opening, schema = "", options.json_schema
         if options.forced_tools:
             opening, schema = dialect_of(self._codec).opening(options.forced_tools)
+        is_lax = options.offered_tools and not options.forced_tools and asks_for_strict(options.tools)
         return Job(
             self._engine,
             self._codec,
@@ -226,6 +227,7 @@ class Porag:
             None if schema is None else self._grammars.compile(schema),
             tuple(self._codec.encode(opening)),
             self._heads,
+            warnings=["A strict tool's schema is enforced only if tool_choice forces a call."] * bool(is_lax),
         )
 
     def _events(self, job: Job, cancelled: threading.Event | None = None) -> Generator[Event, None, None]:
@@ -242,9 +244,9 @@ class Porag:
             reply = yield from answer(root)
         else:
             choice = yield from _scale(scaler, root)
-            reply, without_tools = choice.winner, dataclasses.replace(job.reader, tools=())
-            candidates = [Candidate(without_tools.read(other.text).text, s) for other, s in choice.scored]
-        parts = job.reader.read(reply.text)
+            reply = choice.winner
+            candidates = [Candidate(other.text, score) for other, score in choice.scored]
+        parts = job.reader.read(reply.preamble + reply.text)
         if streams:
             yield from job.stream.show(parts)
         shown = [job.conversation.text, *(source.text for source in reply.sources)]

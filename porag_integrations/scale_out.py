@@ -141,7 +141,11 @@ def _portable(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _opened(settings: Mapping[str, Any]) -> dict[str, Any]:
     index = settings.get("index")
-    return {**settings, "index": Index(**index)} if isinstance(index, _Reopened) else dict(settings)
+    return (
+        {**settings, "index": Index(**index, create=False)}
+        if isinstance(index, _Reopened)
+        else dict(settings)
+    )
 
 
 def _describe(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:

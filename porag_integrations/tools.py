@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -52,6 +53,11 @@ def parse_tools(tools: Any) -> list[Tool]:
     return list(parsed.values())
 
 
+def asks_for_strict(tools: Any) -> bool:
+    """Whether any of these valid tools has OpenAI's `strict`."""
+    return any(tool.get("function", tool).get("strict") for tool in tools or ())
+
+
 def forced_tools(tools: Sequence[Tool], choice: Any) -> list[Tool]:
     """Those of which one must be called; none if the model may decide."""
     if choice in (None, "auto", "none"):
@@ -69,6 +75,7 @@ class Dialect:
     is_native: bool = False
     is_tagged: bool = True
     arguments_key: str = "arguments"
+    takes_parallel_calls: bool = True
 
     def opening(self, forced: Sequence[Tool]) -> tuple[str, dict[str, Any]]:
         """What we write to start a forced call, and the schema of what the model must add."""
@@ -115,19 +122,24 @@ def _probe(codec: Codec) -> Dialect:
     """By rendering a made-up exchange."""
     tool = {"name": "probe_tool", "description": "probe-text", "parameters": _NO_ARGUMENTS}
     call = {"id": "123456789", "type": "function", "function": {"name": tool["name"], "arguments": {"x": 1}}}
-    messages: list[dict[str, Any]] = [
-        {"role": "user", "content": "?"},
-        {"role": "assistant", "content": "", "tool_calls": [call]},
-        {"role": "tool", "content": "probe-result", "tool_call_id": call["id"], "name": tool["name"]},
-    ]
-    try:
-        text = codec.encode_chat(messages, tools=[{"type": "function", "function": tool}]).text
-    except PoragError:
-        return Dialect()
-    written = re.search(r'"(arguments|parameters)": ?\{"x": ?1\}', text)
-    if not written or "probe-text" not in text or "probe-result" not in text:
-        return Dialect()
-    return Dialect(True, OPEN in text, written[1])
+
+    def rendered(num_calls: int) -> str:
+        result = {"role": "tool", "content": "probe-result", "tool_call_id": call["id"], "name": tool["name"]}
+        messages: list[dict[str, Any]] = [
+            {"role": "user", "content": "?"},
+            {"role": "assistant", "content": "", "tool_calls": [call] * num_calls},
+            *[result] * num_calls,
+        ]
+        try:
+            return codec.encode_chat(messages, tools=[{"type": "function", "function": tool}]).text
+        except PoragError:
+            return ""
+
+    text, arguments = rendered(1), re.compile(r'"(arguments|parameters)": ?\{"x": ?1\}')
+    is_writable = codec.defuse(OPEN) == OPEN  # A control token would be decoded to nothing.
+    if not (written := arguments.search(text)) or "probe-text" not in text or "probe-result" not in text:
+        return Dialect(is_tagged=is_writable)
+    return Dialect(True, OPEN in text and is_writable, written[1], len(arguments.findall(rendered(2))) == 2)
 
 
 def describe_tools(tools: Sequence[Tool]) -> str:
@@ -150,6 +162,26 @@ def parse_past_calls(calls: Any) -> list[dict[str, Any]]:
         function = {"name": function["name"], "arguments": arguments}
         parsed.append({"id": str(call.get("id") or ""), "type": "function", "function": function})
     return parsed
+
+
+def one_call_a_turn(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Parallel calls as a series of single ones, each with its result. Llama 3's template takes no other."""
+    turns: list[dict[str, Any]] = []
+    rest = list(messages)
+    while rest:
+        message = rest.pop(0)
+        if len(calls := message.get("tool_calls", ())) < 2:
+            turns.append(message)
+            continue
+        results = list(takewhile(lambda later: later["role"] == "tool", rest))
+        del rest[: len(results)]
+        places = {call["id"]: place for place, call in enumerate(calls)}
+        results.sort(key=lambda result: places.get(result.get("tool_call_id"), len(calls)))
+        for place, call in enumerate(calls):
+            turns.append(message | {"tool_calls": [call], "content": "" if place else message["content"]})
+            turns += results[place : place + 1]
+        turns += results[len(calls) :]
+    return turns
 
 
 def as_plain_turns(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -82,3 +82,18 @@ class NoChoice:
 def test_a_wrong_type_is_named(mistake, message):
     with pytest.raises(PoragError, match=message):
         mistake(tiny_rag(max_new_tokens=2))
+
+
+@pytest.mark.parametrize("latest", ["What did she study?", "How old is that town?"])
+def test_a_chain_of_follow_ups_keeps_its_subject(latest):
+    turns = [
+        "Is there a gym here?",
+        "No.",
+        "Who founded Zorblax?",
+        "Mira Quell.",
+        "Where was she born?",
+        "Lindau.",
+    ]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate([*turns, latest])]
+    query = Conversation(messages).query
+    assert all(name in query for name in ("Zorblax", "Mira Quell", "Lindau")) and "gym" not in query

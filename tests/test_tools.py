@@ -1,6 +1,7 @@
 """Tools, enforced JSON and thinking, in the core."""
 
 import json
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
@@ -167,3 +168,60 @@ def nested(depth):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(PoragError, match=message):
         tiny_rag().ask("Go.", **options)
+
+
+def call_with(a):
+    return CALL.replace('"a": 2', f'"a": {a}')
+
+
+@pytest.mark.parametrize(
+    ("replies", "options", "text", "arguments"),
+    [
+        ([call_with(1), call_with(7), call_with(7)], {"tools": [ADD]}, "", [{"a": 7, "b": 3}]),
+        ([CALL[:30], CALL[:30], CALL], {"tools": [ADD]}, "", [{"a": 2, "b": 3}]),
+        (
+            ['"Paris is far too long"'] * 2 + ['"Oslo"'],
+            {"json_schema": {}, "max_new_tokens": 9},
+            '"Oslo"',
+            [],
+        ),
+        (["<think>Oslo", "<think>Oslo", "<think>Oslo</think>Paris"], {}, "Paris", []),
+    ],
+)
+def test_a_vote_goes_by_values_and_not_by_thinking_or_boilerplate(replies, options, text, arguments):
+    draws = iter(replies)
+    with scripted(lambda prompt: next(draws)):
+        answer = tiny_rag().ask("Go.", scaler="self_consistency", samples=3, seed=0, **options)
+    assert (answer.text, [call.arguments for call in answer.tool_calls]) == (text, arguments)
+
+
+def test_parallel_calls_suit_a_template_that_takes_one_at_a_time():
+    refusal = "{% for m in messages if (m.tool_calls or [])[1:] %}{{ raise_exception('One') }}{% endfor %}"
+    calls = [{"id": id, "name": "add", "arguments": {"a": a}} for id, a in (("x", 1), ("y", 2))]
+    results = [{"role": "tool", "content": f"result {id}", "tool_call_id": id} for id in "yx"]
+    with scripted("Done.") as script:
+        rag = tiny_rag(tokenizer=tiny.build_tokenizer(refusal + BARE_TEMPLATE))
+        rag.ask([HISTORY[0], {"role": "assistant", "tool_calls": calls}, *results], tools=[ADD])
+    places = [script.prompts[0].index(part) for part in ('{"a": 1}', "result x", '{"a": 2}', "result y")]
+    assert places == sorted(places)
+
+
+def test_a_forced_call_survives_a_tag_that_is_a_control_token():
+    tokenizer = tiny.build_tokenizer()
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<tool_call>"]})
+    rag = tiny_rag(model=tiny.build_model(vocab_size=260), tokenizer=tokenizer)
+    assert [call.name for call in rag.ask("Go.", tools=[ADD], tool_choice="add").tool_calls] == ["add"]
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_strict_draws_a_warning_where_it_is_not_enforced(choice):
+    with scripted(CALL):
+        answer = tiny_rag().ask("Go.", tools=[ADD | {"strict": True}], tool_choice=choice)
+    assert bool(answer.warnings) == (choice == "auto")
+
+
+def test_no_evidence_is_not_taken_for_thinking():
+    tokenizer = tiny.build_tokenizer(tiny.TEMPLATE + "<think>\n")
+    nothing = SimpleNamespace(search=lambda query, k=4, where=None: [])
+    *events, done = tiny_rag(tokenizer=tokenizer, index=nothing).stream(QUESTION)
+    assert "nothing relevant" in done.answer.text == "".join(e.text for e in events if e.type == "text")

@@ -132,6 +132,7 @@ class _Answering:
             self.job.warn("The documents contain nothing relevant; the answer rests on the prompt alone.")
         if found or conversation.brings_context or self.options.min_relevance == 0:
             return None
+        self.job.reader = replace(self.job.reader, starts_thinking=False)  # These words are ours.
         return Reply(NO_EVIDENCE, "no_evidence", retrievals=self.retrievals)
 
     def _pooling(self) -> float | None:

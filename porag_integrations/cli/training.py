@@ -27,7 +27,8 @@ def train_command(
     if PartialState().is_main_process:
         show_json(report) if as_json else _show(report)
     if not report["learned"]:
-        note("Error: nothing was learned: no group's rewards differed, or no weight changed.", color="red")
+        causes = "no group's rewards differed, every reply was cut off, or no weight changed"
+        note(f"Error: nothing was learned: {causes}.", color="red")
         raise typer.Exit(1)
 
 

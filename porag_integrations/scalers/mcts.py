@@ -51,7 +51,7 @@ class Mcts(Settings):
             earlier = "\n".join(f"Earlier answer: {reply.text.strip()}" for reply in history)
             note = f"{earlier}\n\nCheck that, and answer again: {solver.question}" if history else ""
             reply = yield from solver.answer(note, history[-1] if history else None)
-            if step and not (reply.is_whole and reply.text.strip()):
+            if step and not (reply.is_whole and reply.is_usable):
                 break
             history = (*history, reply)
         return history

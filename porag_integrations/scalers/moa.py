@@ -55,5 +55,5 @@ class MixtureOfAgents(Settings):
         note = f"{listed}\n{opening} {critique.text}\n\nNow give the best answer: {solver.question}"
         final = yield from solver.part(temperature=heat * self.synthesis_temperature).answer(note, critique)
         final = replace(final, text=_META.sub("", final.text))  # eq. 64
-        scored = [(reply, similarity(reply.text, final.text, solver.question)) for reply in [final, *replies]]
-        return Choice(final, scored) if final.text.strip() and final.is_whole else majority
+        scored = [(reply, similarity(reply, final, solver.question)) for reply in [final, *replies]]
+        return Choice(final, scored) if final.is_usable and final.is_whole else majority

@@ -120,4 +120,4 @@ class RStar(Settings):
 
 def _value(reply: Reply) -> float:
     """Conf(s): 0 without an answer, and halved for one that nothing read supports."""
-    return reply.confidence * (1 + reply.support) / 2 if reply.text.strip() else 0.0
+    return reply.confidence * (1 + reply.support) / 2 if reply.is_usable else 0.0

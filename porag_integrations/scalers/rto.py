@@ -27,10 +27,10 @@ class Rto(Settings):
         specification = yield from solver.part(0.3).think(request, opening, self.specification_tokens, first)
         # Eq. 69 leaves the question out. We keep it, so that the passages stay cached and in view.
         second = yield from solver.part(0.5).answer(f"{opening} {specification.text}", specification)
-        if not second.is_whole or similarity(first.text, second.text, solver.question) >= self.consistency:
+        if not second.is_whole or similarity(first, second, solver.question) >= self.consistency:
             return first
         note = f"First answer: {first.text.strip()}\nSecond answer: {second.text.strip()}"
         merged = yield from solver.answer(
             f"{note}\n\nThey differ. Give the right answer: {solver.question}", second
         )
-        return merged if merged.text.strip() and merged.is_whole else first  # eq. 70
+        return merged if merged.is_usable and merged.is_whole else first  # eq. 70

@@ -1,5 +1,6 @@
 """What a scaler works with. Every call runs the answering program, and so ATLAS and CRITIC."""
 
+import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -36,8 +37,8 @@ class Choice:
 
     @classmethod
     def best(cls, scored: Sequence[tuple[Reply, float]]) -> "Choice":
-        """The highest score wins, but a whole answer beats one that is empty or was cut by a limit."""
-        winner = max(scored, key=lambda pair: (bool(pair[0].text.strip()), pair[0].is_whole, pair[1]))[0]
+        """The highest score wins, but a whole answer beats one that is empty, broken or cut by a limit."""
+        winner = max(scored, key=lambda pair: (pair[0].is_usable, pair[0].is_whole, pair[1]))[0]
         return cls(winner, list(scored))
 
 
@@ -111,7 +112,7 @@ class Solver:
         """An answer in the caller's style. `note` follows the question; `after` passes on what was read."""
         task = Task(note, tuple(lead), after, steer)
         reply = (yield from self._if_it_fits(task)) if note else None
-        return reply or (yield from answer(self._branch, replace(task, note="")))
+        return self._comparable(reply or (yield from answer(self._branch, replace(task, note=""))))
 
     def think(
         self,
@@ -198,6 +199,20 @@ class Solver:
 
     def warn(self, message: str) -> None:
         self._job.warn(message)
+
+    def _comparable(self, reply: Reply) -> Reply:
+        """Answers are judged without their thinking, and calls and JSON by their value."""
+        parts = self._job.reader.read(reply.text)
+        reply = replace(reply, text=reply.text[parts.start :], preamble=reply.text[: parts.start])
+        if parts.calls:
+            value = json.dumps([(call.name, call.arguments) for call in parts.calls], sort_keys=True)
+            return replace(reply, value=value, is_broken=any(call.error for call in parts.calls))
+        if self._job.options.json_schema is None:
+            return reply
+        try:
+            return replace(reply, value=json.dumps(json.loads(reply.text), sort_keys=True))
+        except (ValueError, RecursionError):
+            return replace(reply, is_broken=True)
 
     def _if_it_fits(self, task: Task) -> Program[Reply | None]:
         try:

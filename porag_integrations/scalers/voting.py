@@ -41,9 +41,11 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
     return len(first & second) / len(first | second) if first or second else 1.0
 
 
-def similarity(first: str, second: str, question: str) -> float:
+def similarity(first: Reply, second: Reply, question: str) -> float:
     """From 0 to 1. Conclusions that differ in a number or a "not" are unlike, however alike they read."""
-    answers = [final_answer(text, question) for text in (first, second)]
+    if first.value is not None or second.value is not None:
+        return float(first.value == second.value)
+    answers = [final_answer(reply.text, question) for reply in (first, second)]
     if (_NEGATED in answers[0]) != (_NEGATED in answers[1]):
         return 0.0
     numbers = [{term for term in answer if term[0].isdigit()} for answer in answers]
@@ -55,18 +57,18 @@ def clusters(replies: Sequence[Reply], question: str, threshold: float) -> list[
     groups: list[list[Reply]] = []
     for reply in replies:
         for group in groups:
-            if all(similarity(reply.text, other.text, question) >= threshold for other in group):
+            if all(similarity(reply, other, question) >= threshold for other in group):
                 group.append(reply)
                 break
         else:
             groups.append([reply])
-    pairs = [[similarity(a.text, b.text, question) for a, b in combinations(group, 2)] for group in groups]
+    pairs = [[similarity(a, b, question) for a, b in combinations(group, 2)] for group in groups]
     return [(group, sum(own) / len(own) if own else 1.0) for group, own in zip(groups, pairs, strict=True)]
 
 
 def vote(replies: Sequence[Reply], question: str, threshold: float = 0.5) -> Choice:
     """Eq. 32. A reply scores its cluster's share of the votes; coherence and then confidence break ties."""
-    voters = [reply for reply in replies if reply.text.strip()] or list(replies)
+    voters = [reply for reply in replies if reply.is_usable] or list(replies)
     voters = [reply for reply in voters if reply.is_whole] or voters
     ranks = {
         id(reply): (len(group) / len(voters), coherence, reply.confidence)

@@ -15,7 +15,7 @@ from ..adapting import resolved
 from ..errors import PoragError
 from .exchange import Exchange, describe_error, json_response
 from .metrics import Metrics
-from .requests import Refusal, ServerLimits, parse_call
+from .requests import Refusal, ServerLimits, check_defaults, parse_call
 
 if TYPE_CHECKING:
     from ..porag import Porag
@@ -37,6 +37,7 @@ def create_app(
     is_folder = os.path.isdir(rag.model_name)
     model = name or (os.path.basename(os.path.abspath(rag.model_name)) if is_folder else rag.model_name)
     limits, metrics = limits or ServerLimits(), Metrics()
+    check_defaults(resolved(rag, {}), limits)
     card = {"id": model, "object": "model", "created": int(time.time()), "owned_by": "porag"}
 
     async def admit(request: Request) -> None:

@@ -158,6 +158,23 @@ def _schema(form: Any) -> Any:
     )
 
 
+def check_defaults(defaults: Options, limits: ServerLimits) -> None:
+    """The operator's own settings are refused past a limit, not lowered in silence."""
+    limited = {
+        "max_new_tokens": "tokens",
+        "max_passages": "passages",
+        "samples": "samples",
+        "token_budget": "token_budget",
+    }
+    for name, limit in limited.items():
+        value = getattr(defaults, name)
+        if value != getattr(Options(), name) and value > getattr(limits, limit):
+            flag = f"--limit-{limit.replace('_', '-')}"
+            raise PoragError(
+                f"{name} is {value:,}, above the server's limit on {limit}. Raise it with {flag}."
+            )
+
+
 def _within_limits(options: dict[str, Any], defaults: Options, limits: ServerLimits) -> dict[str, Any]:
     chosen = defaults.updated(options)
     scaler = chosen.scaler_policy

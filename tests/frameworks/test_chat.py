@@ -191,3 +191,11 @@ async def test_llamaindex_structured_prediction_and_forced_calls(chat):
     )
     with scripted("No thanks"), pytest.raises(ValueError, match="no valid tool call"):
         llm.get_tool_calls_from_response(llm.chat_with_tools([FunctionTool.from_defaults(add)], "Hi"))
+
+
+def test_a_tools_list_keeps_its_items_apart():
+    call = AIMessage("", tool_calls=[{"name": "sizes", "args": {}, "id": "1"}])
+    result = ToolMessage(["12", "7", {"type": "json", "json": {"n": 31}}], tool_call_id="1")
+    with scripted("Done.") as script:
+        ChatPorag(rag=tiny_rag()).invoke([HumanMessage("Sizes?"), call, result])
+    assert '12\n7\n{"type": "json", "json": {"n": 31}}' in script.prompts[0]

@@ -43,7 +43,7 @@ class TestIntegrationOnASmallModel(ChatModelIntegrationTests):
         self.rag, name = smol, request.node.originalname
         self.length = 80 if "tool_call" in name or "tool_choice" in name or "as_tools" in name else 8
         if name in _JUDGEMENTS:
-            self.length = 24
+            self.length = 96
             request.applymarker(pytest.mark.xfail(reason=_JUDGEMENTS[name]))
 
     @property

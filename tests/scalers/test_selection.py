@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.sequence import Sequence
+from porag_integrations.job import Reply
 from porag_integrations.scalers import BestOfN, CotDecoding, EntropyGuided, Mcts, PlanSearch, RStar
 from porag_integrations.scalers.entropy import Signals
 from porag_integrations.scalers.tree import Node
@@ -191,6 +192,7 @@ def test_auto_spends_only_on_doubt_and_stops_when_the_vote_is_settled():
 
 @given(st.text(max_size=40), st.text(max_size=40))
 def test_similarity_is_symmetric_and_bounded(first, second):
+    first, second = Reply(first, "stop"), Reply(second, "stop")
     assert 0 <= similarity(first, second, QUESTION) == similarity(second, first, QUESTION) <= 1
     assert similarity(first, first, QUESTION) == 1
 

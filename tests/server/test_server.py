@@ -16,8 +16,9 @@ import psutil
 import pytest
 from pydantic import BaseModel, Field
 
+from porag_integrations import PoragError
 from porag_integrations.engine.cache import KVCache
-from porag_integrations.server import ServerLimits
+from porag_integrations.server import ServerLimits, create_app
 from tests.cli.conftest import model  # noqa: F401
 from tests.engine.helpers import assert_idle
 from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TwoHops, guess_until_read
@@ -256,3 +257,8 @@ def test_the_command_listens_on_loopback_and_drains_on_shutdown(model):  # noqa:
             assert process.wait(60) in (0, -signal.SIGTERM) and not process.stderr.read()
         finally:
             process.kill()
+
+
+def test_a_default_above_a_limit_is_refused_at_the_start():
+    with pytest.raises(PoragError, match="--limit-tokens"):
+        create_app(tiny_rag(max_new_tokens=4000))
