@@ -76,7 +76,7 @@ _THREE = _TWO | {"no model": {"retrieval": NO_MODEL}}
 _GOLD = {"retrieval": "once", "corpus": "gold"}
 _HALF = {"retrieval": "once", "kv_compression": 0.5}
 _HOPS = ("passages_read", "hop_rate", "model_hop_rate")
-_RECALL = ("evidence_recall", "f1", *_HOPS)
+_RECALL = ("evidence_recall", "f1", "kept_recall", *_HOPS)
 _COSTS = ("f1", "generated_tokens", "prefilled_tokens", "run_seconds")
 
 
@@ -97,7 +97,9 @@ SUITES = {
         LARGE,
         *_HOTPOT,
         (
-            Table(100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "em", "sp_f1", *_HOPS)),
+            Table(
+                100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "kept_recall", "em", "sp_f1", *_HOPS)
+            ),
             Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),
         ),
     ),
@@ -117,11 +119,11 @@ SUITES = {
 }
 
 
-def run(data: Path, out: Path, name: str, limit: int | None) -> None:
+def run(data: Path, out: Path, name: str, limit: int | None, dtype: str | None) -> None:
     suite = SUITES[name]
     dataset = load_dataset(suite.dataset, data / suite.file)
     index = Memo(out).index(f"{suite.file.replace('/', '-')}-{suite.titles}", dataset, suite.titles)
-    rag = Porag(suite.model, index, max_passages=4, prefix_cache_bytes=8 << 30)
+    rag = Porag(suite.model, index, dtype=dtype, max_passages=4, prefix_cache_bytes=8 << 30)
     # Evicted caches are not reused, so this leaves the prompt's examples for the methods that evict.
     rag.ask("Why?", retrieval="once", max_passages=1, max_new_tokens=1, answer_style="short", min_relevance=0)
     total = limit or max(table.num_questions for table in suite.tables)
@@ -130,28 +132,30 @@ def run(data: Path, out: Path, name: str, limit: int | None) -> None:
         for table in suite.tables:
             # The others can reuse ATLAS's caches, but theirs lack the hidden states that it needs.
             for method, options in sorted(table.methods.items(), key=lambda pair: pair[0] != "atlas"):
-                if len(_rows(out / name / method)) < end <= table.num_questions:
+                if len(read_rows(out / name / method)) < end <= table.num_questions:
                     evaluate(rag, dataset, out / name / method, limit=end, index=index, **options)
         print(f"{name}: {end} of {total}", flush=True)
 
 
-def _rows(folder: Path) -> list[dict[str, Any]]:
+def read_rows(folder: Path) -> list[dict[str, Any]]:
     file = folder / "predictions.jsonl"
     return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 
+def _figures(item: dict[str, Any]) -> dict[str, Any]:
+    kept = {source["id"] for source in item["sources"] if not source["set_aside"]}
+    return {**item, **item["usage"], **item["scores"], "kept_recall": float(set(item["gold_ids"]) <= kept)}
+
+
 def show(folder: Path, table: Table) -> None:
     """Means over the questions that every method answered. The first two metrics also get differences."""
-    runs = {method: _rows(folder / method) for method in table.methods}
+    runs = {method: read_rows(folder / method) for method in table.methods}
     if not (size := min(table.num_questions, *map(len, runs.values()))):
         return
     failures = sum(item["error"] is not None for rows in runs.values() for item in rows[:size])
     print(f"\n{folder.name}: {size} questions, {failures} failures; differences have 95% intervals")
     values = {
-        method: [
-            [{**item, **item["usage"], **item["scores"]}[name] for item in rows[:size]]
-            for name in table.metrics
-        ]
+        method: [[_figures(item)[name] for item in rows[:size]] for name in table.metrics]
         for method, rows in runs.items()
     }
     baseline = next(iter(values.values()))
@@ -171,10 +175,11 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", default=list(SUITES))
     parser.add_argument("--out", type=Path, default=Path("runs"))
     parser.add_argument("--limit", type=int, help="the most questions")
+    parser.add_argument("--dtype", help="bfloat16 prefills twice as fast on a CPU with instructions for it")
     arguments = parser.parse_args()
     for name in arguments.suites:
         if arguments.action == "run":
-            run(arguments.data, arguments.out, name, arguments.limit)
+            run(arguments.data, arguments.out, name, arguments.limit, arguments.dtype)
         else:
             for table in SUITES[name].tables:
                 show(arguments.out / name, table)

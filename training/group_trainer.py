@@ -33,6 +33,7 @@ _INAPPLICABLE = (
     "chat_template_kwargs",
     "cache_implementation",
     "cast_lm_head_to_fp32",
+    "mask_truncated_completions",
 )
 _WATCHED_GROUPS = 16
 _ALARMING_SHARE = 0.9
@@ -65,6 +66,14 @@ class GroupTrainer(GRPOTrainer):
         num_cut = sum(len(self.sampler.prompt(e)[1]) < len(e.passages) for e in self.examples)
         if num_cut:
             logger.warning(f"{num_cut} of {len(self.examples)} prompts were too long, and lost passages.")
+        if (limit := args.max_completion_length) is None:  # Some of TRL's losses divide by it.
+            args.max_completion_length = max(example.options.answer_tokens for example in self.examples)
+        else:
+            sizes = [min(len(self.sampler.codec.encode(text)) for text in e.answers) for e in self.examples]
+            if 10 * (num_long := sum(size >= limit for size in sizes)) > len(sizes):
+                logger.warning(
+                    f"{num_long} of {len(sizes)} answers do not fit max_completion_length={limit}."
+                )
         self._groups: list[Group] = []
         self._recent: list[list[float]] = []
         self._warned: set[str] = set()

@@ -119,7 +119,9 @@ def load_recipe(source: str | os.PathLike[str], overrides: Iterable[str] = ()) -
             raise PoragError(f"An override reads like trainer.learning_rate=1e-4, not {override!r}.")
         # Free text may hold a colon or a hash, which YAML would act on.
         is_text = (
-            text != "null" and (not sections or sections[0] == "data") and name not in ("lora", "reading")
+            text != "null"
+            and (not sections or sections[0] == "data")
+            and name not in ("lora", "reading", "trainer")
         )
         place[name] = text if is_text else _parse(text, override)
     try:

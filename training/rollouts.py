@@ -35,13 +35,18 @@ class Group:
     states: Tensor | None
 
 
+class _PolicyBackbone(Backbone):
+    def weights_stamp(self) -> None:
+        """No cache outlives a group, and reading every weight costs more than a reply."""
+
+
 class Sampler:
     def __init__(
         self, model: Any, tokenizer: Any, max_prompt_tokens: int, max_new_tokens: int | None
     ) -> None:
         base = model.get_base_model() if hasattr(model, "get_base_model") else model
         self.codec = Codec(tokenizer)
-        self._backbone = Backbone(base)
+        self._backbone = _PolicyBackbone(base)
         self._end_tokens = end_tokens_of(base, tokenizer)
         self._max_prompt_tokens, self._max_new_tokens = max_prompt_tokens, max_new_tokens
 
@@ -50,6 +55,17 @@ class Sampler:
         return example.prompt(self.codec, min(self._max_prompt_tokens, room))
 
     def sample(self, example: Example, samplings: Sequence[Sampling], with_states: bool = False) -> Group:
+        with self._backbone.engaged():  # Leave training mode once, not at every step.
+            return self._sample(example, samplings, with_states, self._length(example))
+
+    def answer(self, example: Example) -> str:
+        """The greedy reply, as long as inference would allow."""
+        with self._backbone.engaged():
+            return self._sample(example, [Sampling()], False, example.options.answer_tokens).texts[0]
+
+    def _sample(
+        self, example: Example, samplings: Sequence[Sampling], with_states: bool, length: int
+    ) -> Group:
         # Its caches last for this call only: the weights are about to change, and training needs the memory.
         engine = Engine(
             self._backbone, max_batch_size=_BATCH_SIZE, prefix_cache_bytes=1 << 40, cuda_graphs=False
@@ -60,7 +76,7 @@ class Sampler:
             TokenSequence(
                 encoded.tokens,
                 sampling,
-                self._length(example),
+                min(length, self._backbone.context_length - len(encoded.tokens)),
                 self._end_tokens,
                 Transcript(self.codec, options.stops, trims=example.answer_style == "short"),
                 pooling=pooling,

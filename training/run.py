@@ -10,10 +10,9 @@ from typing import Any
 import torch
 from accelerate.utils import gather_object
 from tqdm import tqdm
-from transformers import PrinterCallback, ProgressCallback, TrainerCallback
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
 from porag_integrations import Index, PoragError
-from porag_integrations.engine.sampling import Sampling
 from porag_integrations.evaluation.report import peak_memory
 
 from .examples import Example, hold_out, load_examples
@@ -55,12 +54,10 @@ def train(
                 [work(example) for example in tqdm(own, label, leave=False, disable=not progress)]
             )
 
-        def reply(example: Example) -> str:
-            return trainer.sampler.sample(example, [Sampling()]).texts[0]
-
+        reply = trainer.sampler.answer
         before = folder.remembered("before.json", lambda: each_held_out("Scoring before", reply), is_main)
         initial = [weight.detach().to("cpu", copy=True) for weight in trainable_weights(trainer.model)]
-        trainer.train(resume_from_checkpoint=folder.last_checkpoint())
+        _train_to_the_end(trainer, folder.last_checkpoint())
         if is_main:  # Before anything else can fail.
             trainer.model.save_pretrained(folder.adapter, selected_adapters=["default"])
             if isinstance(trainer, PoragTrainer):
@@ -114,10 +111,22 @@ def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example]) -> An
     return kind(recipe.model, args, examples, max_prompt_tokens=recipe.data.max_prompt_tokens, **settings)
 
 
+def _train_to_the_end(trainer: Any, checkpoint: str | None) -> None:
+    """transformers would take one more step from a checkpoint that is already at `max_steps`."""
+    state = checkpoint and TrainerState.load_from_json(os.path.join(checkpoint, "trainer_state.json"))
+    if state and 0 < trainer.args.max_steps <= state.global_step:
+        trainer._load_from_checkpoint(checkpoint)
+        trainer.state = state
+    else:
+        trainer.train(resume_from_checkpoint=checkpoint)
+
+
 def _report(recipe: Recipe, trainer: Any, initial: Sequence[torch.Tensor]) -> dict[str, Any]:
     history = trainer.state.log_history
-    norms = [row["grad_norm"] for row in history if row.get("grad_norm") is not None]
-    flat = [row["no_signal"] for row in history if row.get("no_signal") is not None]
+    norms, flat, cut = (
+        [row[name] for row in history if row.get(name) is not None]
+        for name in ("grad_norm", "no_signal", "cut_off")
+    )
     pairs = zip(trainable_weights(trainer.model), initial, strict=True)
     change = sum(float((now.detach().cpu() - then).float().square().sum()) for now, then in pairs) ** 0.5
     return {
@@ -126,7 +135,8 @@ def _report(recipe: Recipe, trainer: Any, initial: Sequence[torch.Tensor]) -> di
         "adapter": str(Path(recipe.out, "adapter")),
         "steps": trainer.state.global_step,
         "training_seconds": max((row.get("seconds", 0) for row in history), default=0),
-        "learned": change > 0 and min(flat, default=0) < 1,
+        "learned": change > 0 and min(flat, default=0) < 1 and min(cut, default=0) < 1,
+        "cut_off": sum(cut) / len(cut) if cut else None,
         "no_signal": sum(flat) / len(flat) if flat else None,
         "mean_grad_norm": sum(norms) / len(norms) if norms else None,
         "weight_change": change,

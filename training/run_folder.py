@@ -1,6 +1,7 @@
 """A training run's folder: its recipe, its examples, its checkpoints and its results."""
 
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from porag_integrations import Passage, PoragError
 
 from .examples import Example
 from .recipe import Recipe
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 # They change how far a run goes and how it is saved, so a run may be taken further.
@@ -62,6 +65,11 @@ class RunFolder:
             if not (self.last_checkpoint() or self.adapter.exists()):  # The files may have been mended since.
                 for name in ("examples.json", "before.json"):
                     (self.path / name).unlink(missing_ok=True)
+            kept, source = self.path / "examples.json", Path(recipe.data.train)
+            if kept.exists() and source.is_file() and source.stat().st_mtime > kept.stat().st_mtime:
+                logger.warning(
+                    f"{source} has changed, but this run keeps its examples. Give out= a new folder."
+                )
         self.write("recipe.json", {"format": FORMAT, "recipe": recipe.model_dump()})
 
     def examples(self, load: Callable[[], tuple[list[Example], list[Example]]]) -> list[list[Example]]:

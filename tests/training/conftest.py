@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -9,6 +10,9 @@ from tests.training.samples import ROWS
 @pytest.fixture
 def recipe(tmp_path, model, embedder):  # noqa: F811
     """Two epochs of two steps, on a tiny model."""
+    model = shutil.copytree(model, tmp_path / "model")
+    # With one end token, a random model's replies would all be cut off.
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [2, *range(240, 259)]}))
     (tmp_path / "qa.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     data = {"train": str(tmp_path / "qa.jsonl"), "held_out_share": 0.2, "answer_style": "full"}
     trainer = {

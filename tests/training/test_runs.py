@@ -1,5 +1,6 @@
 """Whole runs on a tiny model: NF4, resuming, several processes, and using the result."""
 
+import itertools
 import json
 import os
 import shutil
@@ -158,6 +159,25 @@ def test_a_run_with_no_signal_warns_early_and_is_no_success(recipe, porag):
         result = porag("train", recipe, "trainer.num_train_epochs=4", "quantization=null")
     assert result.status == 1 and "Nothing is being learned" in result.err and "cut off" in result.err
     assert json.loads((recipe.parent / "run" / "report.json").read_text())["no_signal"] == 1
+
+
+def test_replies_that_differ_but_are_all_cut_off_are_no_success(recipe):
+    draws = itertools.cycle(["b b b b b b b", "x y z x y z x"])
+    with scripted(lambda prompt: next(draws)):
+        report = train(recipe, ["trainer.max_steps=1", "quantization=null"])
+    assert report["cut_off"] == 1 and report["no_signal"] < 1 and not report["learned"]
+    assert report["held_out"]["after"]["words"] == 7  # Scoring is not held to training's length.
+
+
+def test_a_finished_run_is_left_as_it_is_when_run_again(recipe, caplog):
+    overrides = ["trainer.max_steps=1", "quantization=null", "trainer.loss_type=dr_grpo"]
+    overrides += ["trainer.max_completion_length=null", "data.answer_style=short"]
+    first, weights = train(recipe, overrides), weights_of(recipe.parent / "run")
+    (recipe.parent / "qa.jsonl").touch()
+    second = train(recipe, overrides)
+    assert (second["steps"], second["weight_change"]) == (1, first["weight_change"])
+    torch.testing.assert_close(weights_of(recipe.parent / "run"), weights, rtol=0, atol=0)
+    assert "qa.jsonl has changed" in caplog.text
 
 
 def test_a_frozen_adapter_is_refused(tmp_path):

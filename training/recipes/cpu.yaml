@@ -9,11 +9,10 @@ data:
 trainer:
   num_generations: 16  # Replies share their prompt, so a large group costs little more than a small one.
   per_device_train_batch_size: 16
-  gradient_accumulation_steps: 2
   max_steps: 100
   max_completion_length: 12
   temperature: 0.8
-  learning_rate: 2e-4
+  learning_rate: 3e-4
   head_learning_rate: 5e-4
   optim: adamw_torch
   gradient_checkpointing: false

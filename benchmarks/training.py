@@ -1,0 +1,106 @@
+"""PORAG beside its baselines, on HotpotQA: the table of docs/training.md.
+
+    python -m benchmarks.training DATA run      # resumable
+    python -m benchmarks.training DATA tables
+
+Each method trains its CPU recipe on hotpotqa/train.json, and is scored on dev.json as by `porag eval`
+with `--corpus given --max-passages 3`.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from benchmarks.common import TINY, row
+from benchmarks.memo import Memo
+from benchmarks.quality import read_rows
+from porag_integrations import Porag
+from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
+from porag_integrations.evaluation.qa import answer_scores
+from porag_training import train
+
+RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
+METHODS = ("base", *RECIPES)
+NUM_COMPARED = 60
+NUM_HEADLINE = 200  # For the base model and PORAG, with one search.
+# Every method trains on the same 100 questions. The other 40 serve to choose settings and check the heads.
+_SPLIT = ("data.limit=140", "data.held_out_share=0.5", "data.held_out_limit=40")
+
+
+def sizes(method: str) -> dict[str, int]:
+    once = NUM_HEADLINE if method in ("base", "porag") else NUM_COMPARED
+    adaptive = ("atlas", "dragin") if method == "porag" else ("atlas",)
+    return dict.fromkeys(adaptive, NUM_COMPARED) | {"once": once}
+
+
+def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:
+    dataset = load_dataset("hotpotqa", data / "hotpotqa" / "dev.json")
+    index = Memo(out.parent).index("hotpotqa-dev.json-True", dataset)
+    source = ["data.dataset=hotpotqa", f"data.train={data / 'hotpotqa' / 'train.json'}", *_SPLIT]
+    for method in methods:
+        if method != "base" and not (out / method / "report.json").exists():
+            train(RECIPES[method], [*source, f"out={out / method}", *overrides])
+        rag = Porag(TINY, adapter=None if method == "base" else out / method / "adapter", max_passages=3)
+        for retrieval, size in sizes(method).items():
+            folder = out / f"{method}-{retrieval}"
+            evaluate(rag, dataset, folder, limit=size, corpus="given", index=index, retrieval=retrieval)
+        print(f"{method}: done", flush=True)
+
+
+def _change(rows: list[dict[str, Any]], base: list[dict[str, Any]]) -> str:
+    now, then = ([item["scores"]["f1"] for item in part] for part in (rows, base))
+    change = paired_bootstrap(now, then)
+    return f"{mean(now):.3f} ({change.value:+.3f}; {change.low:+.3f} to {change.high:+.3f})"
+
+
+def _shortened(base: list[dict[str, Any]], rows: list[dict[str, Any]]) -> float:
+    """The base model's F1 with each answer cut to the length of the tuned model's."""
+    return mean(
+        answer_scores(" ".join(old["text"].split()[: len(new["text"].split())]), old["answers"])["f1"]
+        for old, new in zip(base, rows, strict=True)
+    )
+
+
+def show(out: Path, size: int) -> None:
+    base = read_rows(out / "base-once")[:size]
+    print(f"\n{size} questions; differences are from the base model with one search, with 95% intervals")
+    row("method", "retrieval", "F1", "EM", "words", "base F1 at that length", "failures")
+    for method in METHODS:
+        for retrieval in sizes(method):
+            if len(rows := read_rows(out / f"{method}-{retrieval}")[:size]) == size == len(base):
+                exact = mean(item["scores"]["em"] for item in rows)
+                words = mean(len(item["text"].split()) for item in rows)
+                failures = sum(item["error"] is not None for item in rows)
+                row(
+                    method,
+                    retrieval,
+                    _change(rows, base),
+                    exact,
+                    words,
+                    f"{_shortened(base, rows):.3f}",
+                    failures,
+                )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("action", choices=["run", "tables"])
+    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--out", type=Path, default=Path("runs"))
+    parser.add_argument("--set", action="append", default=[], help="an override, such as trainer.bf16=true")
+    arguments = parser.parse_args()
+    out = arguments.out / "training"
+    if arguments.action == "run":
+        return run(arguments.data, out, arguments.methods, arguments.set)
+    for size in (NUM_HEADLINE, NUM_COMPARED):
+        show(out, size)
+    for file in sorted(out.glob("*/training.png")):
+        report = json.loads(file.with_name("report.json").read_text())
+        print(file.parent.name, {key: report.get(key) for key in ("training_seconds", "memory", "head_fit")})
+
+
+if __name__ == "__main__":
+    main()
