@@ -9,7 +9,7 @@ demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # PORAG_MODEL chooses a model other than SmolLM2-1.7B. The executed copies go to runs/cookbooks.
 cookbooks: $(VENV)/.dev

@@ -39,3 +39,8 @@ def smol_reference():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither of `make test`'s two processes is left waiting."""
+    items.sort(key=lambda item: item.path.name not in ("test_ray.py", "test_docs.py", "test_runs.py"))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from jupyter_client import KernelManager
 from nbclient import NotebookClient
 
 from porag_integrations import Porag
@@ -20,12 +22,22 @@ from tests import tiny
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.fixture(scope="module")
+def kernel():
+    """One for all the notebooks, since importing takes longer than most of them."""
+    manager = KernelManager(client_class="jupyter_client.asynchronous.AsyncKernelClient")
+    manager.start_kernel(cwd=str(ROOT / "cookbooks"), env={**os.environ, "PORAG_MODEL": tiny.SMOL})
+    yield manager
+    manager.shutdown_kernel(now=True)
+
+
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("cookbooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_cookbook_runs_and_shows_a_result(notebook, monkeypatch):
-    monkeypatch.setenv("PORAG_MODEL", tiny.SMOL)
-    run = NotebookClient(
-        nbformat.read(notebook, 4), resources={"metadata": {"path": notebook.parent}}
-    ).execute()
+def test_a_cookbook_runs_and_shows_a_result(notebook, kernel):
+    run = nbformat.read(notebook, 4)
+    run.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
+    client = NotebookClient(run, kernel)
+    client.execute()
+    client.kc.stop_channels()
     last = [cell for cell in run.cells if cell.cell_type == "code"][-1]
     assert any(output.get("name") != "stderr" for output in last.outputs)
 

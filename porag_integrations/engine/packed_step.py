@@ -96,11 +96,11 @@ class _CacheReader:
             tensors = (tensor.transpose(1, 2) for tensor in (query, keys, values))
             return self._flash(*tensors, softmax_scale=scale, causal=True, window_size=reach).transpose(1, 2)
         unmasked = window is None and not self._cache.has_holes
-        if unmasked and (self._size == 1 or (self._start == 0 and self._is_chain)):
+        if unmasked and self._size > 1 and self._start == 0 and self._is_chain:
             return scaled_dot_product_attention(
-                query, keys, values, scale=scale, is_causal=self._size > 1, enable_gqa=True
+                query, keys, values, scale=scale, is_causal=True, enable_gqa=True
             )
-        bias = self._bias(layer, window)
+        bias = None if unmasked and self._size == 1 else self._bias(layer, window)
         # The query heads of a group become rows of one head, so each key is read once.
         folded = query.reshape(1, geometry.num_kv_heads, -1, geometry.head_dim)
         return scaled_dot_product_attention(folded, keys, values, bias, scale=scale).reshape(query.shape)
