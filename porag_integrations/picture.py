@@ -7,7 +7,7 @@ from .answer import Answer, Retrieval, Source
 
 # Translucent colours, so that it reads on a light or a dark notebook.
 _STYLE = """
-.porag{font:15px/1.5 system-ui,sans-serif;max-width:52em;overflow-wrap:anywhere}
+.porag{font:15px/1.5 system-ui,sans-serif;max-width:64em;overflow-wrap:anywhere}
 .porag h1{font-size:1.15em;margin:0 0 .6em}
 .porag .text{font-size:1.25em;line-height:1.8;white-space:pre-wrap;margin:0}
 .porag .dim{opacity:.7;font-size:.87em}
