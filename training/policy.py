@@ -1,5 +1,6 @@
 """The model to be tuned: quantised or not, with a fresh or a warm adapter."""
 
+import copy
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +37,7 @@ def load_policy(
         raise PoragError("Give one of lora, warm_start and a PEFT model: an adapter keeps its own shape.")
     if tokenizer is None:
         tokenizer = os.path.expanduser(model) if is_named else model.config.name_or_path
-    tokenizer = load_tokenizer(tokenizer)
+    tokenizer = copy.deepcopy(load_tokenizer(tokenizer))  # TRL gives it a padding token.
     if is_named:
         dtype = torch.bfloat16 if args.bf16 else torch.float32
         model, _ = load_weights(os.path.expanduser(model), None, args.device, dtype, quantization)

@@ -131,6 +131,7 @@ def test_answering_in_nf4_leaves_every_layer_its_gradient(tmp_path):
         tmp_path / "base", args, EXAMPLES, tiny.tokenizer(), quantization="nf4", embedder=hashed_words
     )
     trainer.sampler.sample(EXAMPLES[0], [trainer.sampling(0)])
+    assert tiny.tokenizer().pad_token is None  # The caller's is left as it was.
     mlp = trainer.model.get_base_model().model.layers[0].mlp.up_proj.base_layer
     inputs = torch.randn(1, 3, 64, requires_grad=True)
     mlp(inputs).sum().backward()
