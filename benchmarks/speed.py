@@ -203,26 +203,30 @@ def floor(bench: Bench) -> None:
 
 
 def samples(bench: Bench) -> None:
+    """Whole requests, prefill included. The contenders take turns, and each gets its median."""
     cases, sampling = bench.cases(2), {"temperature": 0.7, "top_k": 50}
-    row("sampling", "seconds", "tokens")
-    for count in (1, 8):
-        answers = [
-            bench.cold(c, watch=False, scaler="self_consistency", samples=count, seed=0, **sampling)
-            for c in cases
-        ]
-        row(
-            f"Porag, {count}",
-            *(_total(answers, name) / len(cases) for name in ("seconds", "generated_tokens")),
-        )
+
+    def ours(count: int, speculation: str, case: Case) -> None:
+        options = {"scaler": "self_consistency", "samples": count, "speculation": speculation, "seed": 0}
+        bench.cold(case, watch=False, **options, **sampling)
+
+    def theirs(case: Case) -> None:
+        options = {"do_sample": True, "num_return_sequences": 8, **sampling}
+        rivals.generate(reference, bench.tokenizer, bench.prompt(case), NEW_TOKENS, **options)
+
     torch.manual_seed(0)
-    eight = partial(
-        rivals.generate, bench.reference, bench.tokenizer, do_sample=True, num_return_sequences=8, **sampling
-    )
-    row(
-        "transformers, 8",
-        statistics.mean(timed(partial(eight, bench.prompt(c), NEW_TOKENS))[0] for c in cases),
-        "",
-    )
+    reference = bench.reference
+    contenders = {
+        f"Porag, {n}, {how}": partial(ours, n, how) for n, how in ((1, "auto"), (8, "auto"), (1, "none"))
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in (*contenders, "transformers, 8")}
+    for turn in range(3):
+        slow = {"transformers, 8": theirs} if turn == 1 else {}  # One round of it takes longer than all ours.
+        for name, answer in (contenders | slow).items():
+            seconds[name].append(statistics.mean(timed(partial(answer, case))[0] for case in cases))
+    row("samples and speculation", "seconds", "rounds")
+    for name, rounds in seconds.items():
+        row(name, statistics.median(rounds), ", ".join(f"{value:.2f}" for value in rounds))
 
 
 def precision(bench: Bench) -> None:

@@ -9,11 +9,13 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from .backbone import Backbone
 from .cache import HOLE
+from .siblings import SiblingReader
 from .work import Outcome, Work
 
 
 def run_packed(backbone: Backbone, batch: Sequence[Work], long_rope: bool = False) -> list[Outcome]:
     readers = [_CacheReader(backbone, work) for work in batch]
+    siblings = None if long_rope else SiblingReader.of(backbone.geometry, batch)
     sizes = [len(work.positions) for work in batch]
     ends = list(accumulate(sizes))
     tokens = [token for work in batch for token in work.tokens]
@@ -40,6 +42,8 @@ def run_packed(backbone: Backbone, batch: Sequence[Work], long_rope: bool = Fals
         entries = torch.stack((key, value))
         if len(tokens) == sizes[0]:
             return readers[0].attend(layer, query, entries).transpose(1, 2)
+        if siblings is not None:
+            return siblings.attend(layer, query, entries).transpose(1, 2)
         split = [*sizes, int(long_rope)]
         queries = query.split(split, 2)
         outputs = [

@@ -11,6 +11,8 @@ from .sequence import Sequence
 from .work import Work
 
 _WORTH_WAITING_TOKENS = 16  # A shorter shared prefix is prefilled twice rather than waited for.
+# So many samples fill a CPU, and their guesses are rejected too often to end the slowest one sooner.
+_CROWD_OF_SAMPLES = 6
 _PLANNED_OUTPUT_TOKENS = 512  # Room for a longer answer is allocated when it gets there.
 
 
@@ -53,6 +55,10 @@ class Scheduler:
                 isolated(sequence, partial(self._add_work, batch, sequence, room))
         if decoding := [work for work in batch if work.samples and len(work.known) == 1]:
             num_other_rows = sum(len(work.tokens) for work in batch if work not in decoding)
+            sampled = [work.guesses for work in decoding if work.sequence.sampling.temperature > 0]
+            if len(sampled) >= _CROWD_OF_SAMPLES and self.backbone.device.type == "cpu":
+                for draft in sampled:
+                    draft.chances = draft.chances and [0.0] * len(draft.chances)
             self.costs.trim([work.guesses for work in decoding], num_other_rows)
             for work in decoding:
                 work.num_tapped = min(work.num_tapped, len(work.tokens))
