@@ -10,6 +10,7 @@ from porag_integrations import Event, Index, Porag
 from porag_integrations.cli import flags
 from porag_integrations.index import Limits
 from porag_integrations.options import Options
+from porag_integrations.scalers import SCALERS
 from tests.frameworks.handbook import QUESTION, RIGHT
 from tests.scripted import scripted
 
@@ -66,8 +67,9 @@ def test_hops_go_to_standard_error_and_the_answer_ends_with_sources(
     assert f"query: {QUESTION} Mira Quell" in after and after.count("  + ") == 2
 
 
-def test_a_scaler_and_a_cache_budget_work_from_flags(porag, local):
-    given = "--scaler self_consistency --samples 2 --kv-budget 512 --eviction critic --json"
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_a_scaler_and_a_cache_budget_work_from_flags(porag, local, scaler):
+    given = f"--scaler {scaler} --samples 2 --kv-budget 512 --eviction critic --json"
     with scripted(RIGHT):
         result = porag("ask", QUESTION, *local, *given.split())
     assert result.json["text"] == RIGHT and result.json["candidates"] and "Search:" in result.err

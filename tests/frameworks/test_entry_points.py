@@ -15,6 +15,7 @@ from tokenizers.processors import TemplateProcessing
 import langchain_ext as lc
 import llamaindex_ext as li
 from porag_integrations import Event, Index, Porag, PoragError
+from porag_integrations.scalers import SCALERS
 from tests import tiny
 from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TwoHops
 from tests.scripted import scripted, tiny_rag
@@ -111,6 +112,16 @@ def test_the_error_of_a_second_search_reaches_the_caller(ask, hopping):
 def test_a_scaler_gives_only_its_winner(ask, rag):
     options = {"scaler": "best_of_n", "samples": 2, "seed": 3}
     assert ask("Hello", {"rag": rag}, options) == rag.ask("Hello", **options).text
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_every_scaler_works_in_both_frameworks(scaler):
+    rag, options = tiny_rag(index=TwoHops()), {"scaler": scaler, "token_budget": 600, "seed": 0}
+    with scripted(RIGHT):
+        chat = lc.ChatPorag(rag=rag).invoke(QUESTION, **options)
+        response = li.PoragQueryEngine(rag=rag).query(QUESTION, **options)
+    assert chat.text == str(response) == RIGHT
+    assert chat.response_metadata["candidates"] and response.metadata["candidates"]
 
 
 @every_entry_point
