@@ -23,22 +23,19 @@ from porag_training import train
 
 RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
 METHODS = ("base", *RECIPES)
-NUM_COMPARED = 60
-NUM_HEADLINE = 200  # For the base model and PORAG, with one search.
-# Every method trains on the same 100 questions. The other 40 serve to choose settings and check the heads.
-_SPLIT = ("data.limit=140", "data.held_out_share=0.5", "data.held_out_limit=40")
+NUM_COMPARED = 100
+NUM_HEADLINE = 300  # With one search.
 
 
 def sizes(method: str) -> dict[str, int]:
-    once = NUM_HEADLINE if method in ("base", "porag") else NUM_COMPARED
     adaptive = ("atlas", "dragin") if method == "porag" else ("atlas",)
-    return dict.fromkeys(adaptive, NUM_COMPARED) | {"once": once}
+    return {"once": NUM_HEADLINE} | dict.fromkeys(adaptive, NUM_COMPARED)
 
 
 def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:
     dataset = load_dataset("hotpotqa", data / "hotpotqa" / "dev.json")
     index = Memo(out.parent).index("hotpotqa-dev.json-True", dataset)
-    source = ["data.dataset=hotpotqa", f"data.train={data / 'hotpotqa' / 'train.json'}", *_SPLIT]
+    source = ["data.dataset=hotpotqa", f"data.train={data / 'hotpotqa' / 'train.json'}"]
     for method in methods:
         if method != "base" and not (out / method / "report.json").exists():
             train(RECIPES[method], [*source, f"out={out / method}", *overrides])
@@ -90,7 +87,7 @@ def main() -> None:
     parser.add_argument("action", choices=["run", "tables"])
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     parser.add_argument("--out", type=Path, default=Path("runs"))
-    parser.add_argument("--set", action="append", default=[], help="an override, such as trainer.bf16=true")
+    parser.add_argument("--set", action="append", default=[], help="an override, such as trainer.seed=1")
     arguments = parser.parse_args()
     out = arguments.out / "training"
     if arguments.action == "run":

@@ -18,10 +18,13 @@ LORA_DEFAULTS: dict[str, Any] = {
 }
 
 
-def hardware_defaults() -> dict[str, bool]:
-    """TRL assumes a GPU with bfloat16."""
-    has_cuda = torch.cuda.is_available()
-    return {"use_cpu": not has_cuda, "bf16": has_cuda and torch.cuda.is_bf16_supported(False)}
+def hardware_defaults(use_cpu: bool | None = None) -> dict[str, bool]:
+    """TRL assumes a GPU with bfloat16. On a CPU it is faster than float32 only with its own instructions."""
+    if use_cpu or not torch.cuda.is_available():
+        capabilities = torch.cpu.get_capabilities()
+        is_native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+        return {"use_cpu": use_cpu is not False, "bf16": is_native and use_cpu is not False}
+    return {"use_cpu": False, "bf16": torch.cuda.is_bf16_supported(False)}
 
 
 @dataclass
@@ -37,7 +40,7 @@ class PoragConfig(GRPOConfig):
     kl_weight: float = 0.1  # omega_2
     max_grad_value: float = 3.0  # c_value; `max_grad_norm` is c_norm.
     head_learning_rate: float = 5e-5
-    head_steps: int = 20
+    head_steps: int = 8
     head_trust_from: float = 0.5
 
     learning_rate: float = 5e-6
@@ -67,7 +70,7 @@ class PoragConfig(GRPOConfig):
         for name in ("scale_rewards", "reward_weights", "multi_objective_aggregation"):
             if getattr(self, name) != getattr(GRPOConfig, name):
                 raise PoragError(f"{name} cannot apply: PORAG has its own rewards and advantage.")
-        hardware = hardware_defaults()
-        self.use_cpu = hardware["use_cpu"] if self.use_cpu is None else self.use_cpu
-        self.bf16 = hardware["bf16"] and not (self.use_cpu or self.fp16) if self.bf16 is None else self.bf16
+        hardware = hardware_defaults(self.use_cpu)
+        self.use_cpu = hardware["use_cpu"]
+        self.bf16 = hardware["bf16"] and not self.fp16 if self.bf16 is None else self.bf16
         super().__post_init__()

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from tqdm import tqdm
@@ -14,6 +15,7 @@ from porag_integrations.checks import check_choice, check_number
 from porag_integrations.conversation import Conversation
 from porag_integrations.engine.text import Codec, Encoded
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
+from porag_integrations.evaluation.qa import answer_words
 from porag_integrations.library import Library
 from porag_integrations.options import Options
 from porag_integrations.passage import Searcher
@@ -45,6 +47,12 @@ class Example:
         return Options(
             answer_style=self.answer_style, instructions=self.instructions, max_new_tokens=self.max_new_tokens
         )
+
+    @property
+    def support(self) -> float:
+        """The share of an answer's words that the passages hold. No passage needs to say "yes" or "no"."""
+        known = {"yes", "no"}.union(*(answer_words(passage.titled_text) for passage in self.passages))
+        return max(mean(word in known for word in answer_words(text)) for text in self.answers)
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:
         """The prompt of `Porag.ask`, and its passages: the last ones go if it is too long."""

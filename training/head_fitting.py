@@ -10,14 +10,15 @@ from porag_integrations import PoragError
 from porag_integrations.reward_heads import FILE, FORMAT, RewardHeads
 
 from .config import PoragConfig
-from .objective import rank_correlations
+from .objective import head_loss, rank_correlations
 
 _STATE_FILE = "reward_heads_training.pt"
 _REPLAYED_REPLIES = 8192
-_REPLIES_PER_STEP = 128
+_REPLIES_PER_STEP = 512
 _TRUST_GROUPS = 32  # The fit is the mean over this many groups, and counts as none before that.
 _WEIGHT_DECAY = 0.1
-_INPUT_DROPOUT = 0.3  # There are far more inputs than prompts.
+_INPUT_DROPOUT = 0.75  # There are far more inputs than prompts.
+_INITIAL_SCALE = 0.1  # Of the first layer: what is left of its random start is noise in every rating.
 
 
 class HeadFitter:
@@ -29,6 +30,8 @@ class HeadFitter:
         with torch.random.fork_rng([]):
             torch.manual_seed(args.seed)
             self.heads = RewardHeads(hidden_size, (args.fidelity_weight, args.quality_weight))
+        for head in (self.heads.fidelity, self.heads.quality):
+            head.get_parameter("0.weight").data *= _INITIAL_SCALE
         self._optimizer = torch.optim.AdamW(
             self.heads.parameters(), args.head_learning_rate, weight_decay=_WEIGHT_DECAY
         )
@@ -73,11 +76,9 @@ class HeadFitter:
             )
             inputs = self._states[drawn] - heads.centre
             kept = torch.rand(len(drawn), 1, inputs.shape[2], generator=self._random) > _INPUT_DROPOUT
-            errors = heads(heads.centre + inputs * kept / (1 - _INPUT_DROPOUT)) - self._targets[drawn]
-            # Only differences within a group reach an advantage, so those count twice.
-            loss = errors.square().mean() + errors.var(1, correction=0).mean()
+            predicted = heads(heads.centre + inputs * kept / (1 - _INPUT_DROPOUT))
             self._optimizer.zero_grad()
-            loss.backward()
+            head_loss(predicted, self._targets[drawn]).backward()
             self._optimizer.step()
 
     def save_state(self, folder: str | os.PathLike[str]) -> None:

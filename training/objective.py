@@ -1,4 +1,4 @@
-"""PORAG's reward, advantage and gradient clipping (section 2.1 of the paper). TRL computes the loss."""
+"""PORAG's reward, advantage, clipping and heads' loss (section 2.1 of the paper). TRL has the policy's."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _EPSILON = 1e-8
+_MIN_VARIANCE = 1e-4  # Bounds the gradient in a group whose replies are alike.
 
 
 def final_rewards(parts: Tensor, weights: Tensor, clip: float, scale: float) -> Tensor:
@@ -28,10 +29,20 @@ def clip_gradients(parameters: Iterable[Tensor], max_value: float, max_norm: flo
 
 def rank_correlations(predicted: Tensor, targets: Tensor) -> Tensor:
     """Spearman's, within each group of [groups, G, heads]. NaN where the targets are all equal."""
-
-    def centred_ranks(values: Tensor) -> Tensor:
-        return (values[:, :, None] - values[:, None]).sign().sum(2)
-
-    ours, theirs = centred_ranks(predicted), centred_ranks(targets)
+    ours, theirs = _centred_ranks(predicted), _centred_ranks(targets)
     correlation = (ours * theirs).sum(1) / (ours.norm(dim=1) * theirs.norm(dim=1)).clamp(min=_EPSILON)
     return correlation.masked_fill(theirs.norm(dim=1) == 0, torch.nan)
+
+
+def head_loss(predicted: Tensor, targets: Tensor) -> Tensor:
+    """Eq. 10-11's squared error, less the correlation with the targets' ranks in each group of [groups, G, 2].
+
+    The error alone is mostly that of a few right replies, and leaves the order of the others to chance.
+    """
+    ours, theirs = predicted - predicted.mean(1, keepdim=True), _centred_ranks(targets)
+    variances = (ours.square().mean(1) + _MIN_VARIANCE) * (theirs.square().mean(1) + _MIN_VARIANCE)
+    return (predicted - targets).square().mean() - ((ours * theirs).mean(1) / variances.sqrt()).mean()
+
+
+def _centred_ranks(values: Tensor) -> Tensor:
+    return (values[:, :, None] - values[:, None]).sign().sum(2)

@@ -38,6 +38,7 @@ class Data(_Section):
     collection: str | None = None
     corpus: str | None = None
     max_passages: int = 3
+    min_support: float = Field(0, ge=0, le=1)
     max_prompt_tokens: int = Field(2048, ge=16)
     answer_style: str | None = None
     instructions: str | None = None
@@ -69,7 +70,8 @@ class Recipe(_Section):
             raise PoragError(f"trainer.{unknown[0]} is no setting of {kind.__name__} that a recipe can give.")
         for name, value in self.trainer.items():
             _check_type(name, value, valid[name])
-        defaults = _COMMON if self.method == "porag" else _COMMON | hardware_defaults()
+        hardware = hardware_defaults(self.trainer.get("use_cpu"))
+        defaults = _COMMON | hardware | ({"bf16": False} if self.trainer.get("fp16") else {})
         if self.method == "grpo":
             defaults = defaults | {"max_completion_length": None}
         try:

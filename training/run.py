@@ -1,5 +1,6 @@
 """Running a recipe: from a file of questions to an adapter, resumably, with held-out scores."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -24,6 +25,8 @@ from .recipe import Recipe, load_recipe
 from .results import ZERO_LOSS_NOTE, compare_replies, model_card, plot
 from .run_folder import FORMAT, RunFolder
 
+logger = logging.getLogger(__name__)
+
 _SHOWN = ("f1", *HEADS, "fidelity_fit", "quality_fit", "kl", "completions/mean_length", "no_signal")
 
 
@@ -42,6 +45,7 @@ def train(
                 stack.enter_context(folder.locked())
                 folder.begin(settings)
             training, held_out = folder.examples(lambda: _load_data(settings, args.seed, progress))
+        training = _supported(training, settings.data.min_support)
         trainer = _build_trainer(settings, args, training)
         for printer in (PrinterCallback, ProgressCallback):
             trainer.remove_callback(printer)
@@ -102,6 +106,21 @@ def _load_data(recipe: Recipe, seed: int, progress: bool) -> tuple[list[Example]
     if shared_questions := {e.question for e in training} & {e.question for e in held_out}:
         raise PoragError(f"{min(shared_questions)[:60]!r} is both in data.train and in data.held_out.")
     return training, held_out
+
+
+def _supported(examples: Sequence[Example], min_support: float) -> list[Example]:
+    """Without its answer in the passages, a question can only reward a guess."""
+    kept = [example for example in examples if example.support >= min_support]
+    if not kept:
+        raise PoragError(
+            "No training question has its answer in its passages. Check the passages, or lower data.min_support."
+        )
+    if num_dropped := len(examples) - len(kept):
+        logger.warning(
+            f"{num_dropped} of {len(examples)} training questions are left out, "
+            "since their passages lack the answer (data.min_support)."
+        )
+    return kept
 
 
 def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example]) -> Any:

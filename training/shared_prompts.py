@@ -1,8 +1,8 @@
 """Log-probabilities of a group's replies, with their common prompt run once.
 
 A RAG prompt is about a hundred times as long as a short reply, and TRL would run it again for each. Here a
-group is one row: the prompt, then every reply, each seeing only the prompt and itself. Logits are computed
-for the replies alone.
+group is one row: the prompt, then every distinct reply, each seeing only the prompt and itself. Logits are
+computed for the replies alone.
 """
 
 from typing import Any
@@ -23,12 +23,12 @@ def reply_log_probs(
 ) -> tuple[Tensor, Tensor]:
     """Log-probabilities and entropies [B, reply_width], from prompts padded left and replies padded right."""
     prompt_width = tokens.shape[1] - reply_width
-    masked_prompts = tokens.masked_fill(mask == 0, -1)[:, :prompt_width]
-    prompts, row_of = masked_prompts.unique(dim=0, return_inverse=True)
+    tokens, twin_of = tokens.masked_fill(mask == 0, -1).unique(dim=0, return_inverse=True)
+    prompts, row_of = tokens[:, :prompt_width].unique(dim=0, return_inverse=True)
     prompts = prompts[:, int((prompts >= 0).any(0).int().argmax()) : -1]
     # A reply is fed from the prompt's last token on, which predicts its first.
     fed, wanted = tokens[:, prompt_width - 1 : -1], tokens[:, prompt_width:]
-    reply, step = mask[:, prompt_width:].nonzero(as_tuple=True)
+    reply, step = (wanted >= 0).nonzero(as_tuple=True)
     row = row_of[reply]
     in_row = torch.nn.functional.one_hot(row, len(prompts)).cumsum(0)
     slot = in_row.gather(1, row[:, None])[:, 0] - 1
@@ -53,4 +53,4 @@ def reply_log_probs(
     chosen = scores.gather(1, wanted[reply, step][:, None])[:, 0]
     entropy = -(scores.exp() * scores).sum(1)
     empty = scores.new_zeros(wanted.shape)
-    return empty.index_put((reply, step), chosen), empty.index_put((reply, step), entropy)
+    return empty.index_put((reply, step), chosen)[twin_of], empty.index_put((reply, step), entropy)[twin_of]

@@ -12,7 +12,8 @@ from porag_integrations.evaluation.qa import answer_scores, answer_words
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
 
 _SPARE_WORDS = 2  # A reply may be this much longer than the reference at no cost.
-_WRONG_SPAN_SHARE = 0.3  # Of full fidelity, for words that are in the passages but do not answer.
+# Of full fidelity, for words that are in the passages but do not answer. More teaches a model to copy titles.
+_WRONG_SPAN_SHARE = 0.05
 
 
 class _AnyScript:

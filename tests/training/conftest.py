@@ -24,6 +24,7 @@ def recipe(tmp_path, model, embedder):  # noqa: F811
         "save_steps": 1,
         "save_total_limit": None,
         "head_steps": 2,
+        "bf16": False,
     }
     settings = {
         "model": str(model),

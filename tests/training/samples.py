@@ -16,7 +16,8 @@ EXAMPLES = [
 def tiny_trainer(folder, examples=EXAMPLES, family="llama", trainer=None, **settings):
     defaults = {"max_completion_length": 6, "per_device_train_batch_size": 8, "max_steps": 1, "head_steps": 2}
     quiet = {"report_to": "none", "disable_tqdm": True, "logging_steps": 1, "save_strategy": "no"}
-    args = PoragConfig(str(folder), **{**defaults, **quiet, "optim": "adamw_torch", **settings})
+    exact = {"optim": "adamw_torch", "bf16": False}
+    args = PoragConfig(str(folder), **{**defaults, **quiet, **exact, **settings})
     lora = {"r": 4, "lora_dropout": 0.0, "init_lora_weights": False, "target_modules": "all-linear"}
     parts = (tiny.build_model(family), args, examples, tiny.build_tokenizer())
     return PoragTrainer(*parts, embedder=hashed_words, lora=lora, **trainer or {})

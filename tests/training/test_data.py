@@ -1,19 +1,21 @@
 """Examples, prompts and recipes."""
 
+import json
 import random
 
 import pytest
+import torch
 
 from porag_integrations import Index, Passage, PoragError
 from porag_integrations.engine.text import Codec
-from porag_training import Example, PoragConfig, load_examples
+from porag_training import Example, PoragConfig, load_examples, train
 from porag_training.raft import raft_example
 from porag_training.recipe import BUNDLED, load_recipe
 from tests import tiny
 from tests.evaluation.samples import FIRMS, hotpot_record, write_json
 from tests.frameworks.handbook import QUESTION, TEXTS
 from tests.scripted import hashed_words, scripted, tiny_rag
-from tests.training.samples import tiny_trainer
+from tests.training.samples import ROWS, tiny_trainer
 
 PASSAGES = tuple(Passage(str(number), text) for number, text in enumerate(TEXTS[:3]))
 
@@ -57,6 +59,57 @@ def test_a_long_prompt_loses_evidence_and_never_the_question(tmp_path, caplog):
     assert "2 of 2 prompts were too long" in caplog.text
     with pytest.raises(PoragError, match=r"Where was the founder.*max_prompt_tokens"):
         tiny_trainer(tmp_path, [example] * 2, trainer={"max_prompt_tokens": 20})
+
+
+@pytest.mark.parametrize(
+    ("answers", "support"),
+    [
+        (("Ada Kroll",), 1),
+        (("the TESSEL bridge.",), 1),
+        (("Yes",), 1),
+        (("Ada Lovelace",), 0.5),
+        (("Krol",), 0),
+        (("Oslo", "1902"), 1),
+    ],
+)
+def test_support_is_the_share_of_the_best_answers_words_in_the_passages(answers, support):
+    passages = (Passage("a", "Ada Kroll built it.", title="Tessel Bridge"), Passage("b", "Born in 1902."))
+    assert Example("Who?", answers, passages).support == support
+
+
+def test_questions_whose_passages_lack_the_answer_are_left_out_of_training_only(recipe, caplog):
+    rows = [row | {"answer": "zebra"} for row in ROWS]
+    held_out, training = recipe.parent / "held.jsonl", recipe.parent / "qa.jsonl"
+    held_out.write_text(json.dumps(rows[4]))
+    training.write_text("\n".join(map(json.dumps, rows[:4])))
+    overrides = [
+        f"data.held_out={held_out}",
+        "data.min_support=1",
+        "trainer.max_steps=1",
+        "quantization=null",
+    ]
+    with pytest.raises(PoragError, match="No training question has its answer"):
+        train(recipe, overrides)
+    training.write_text("\n".join(map(json.dumps, [*ROWS[:3], rows[3]])))
+    report = train(recipe, overrides)
+    assert (report["questions"], report["held_out"]["questions"]) == (3, 1)
+    assert "1 of 4 training questions are left out" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["cpu.yaml", "cpu-grpo.yaml", "cpu-raft.yaml"])
+@pytest.mark.parametrize("is_native", [True, False])
+def test_a_cpu_trains_in_bfloat16_only_if_it_has_the_instructions(name, is_native, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": is_native})
+    overrides = ["data.train=qa.csv", f"out={tmp_path}", "trainer.use_cpu=true"]
+    assert load_recipe(name, overrides).arguments().bf16 is is_native
+    assert not load_recipe(name, [*overrides, "trainer.bf16=false"]).arguments().bf16
+
+
+def test_the_cpu_baselines_share_the_recipes_model_adapter_and_data():
+    recipes = [load_recipe(f"cpu{kind}.yaml", ["data.train=qa.csv"]) for kind in ("", "-grpo", "-raft")]
+    porag, grpo, raft = (r.model_dump(include={"model", "quantization", "lora", "data"}) for r in recipes)
+    assert porag == grpo == raft
+    assert recipes[1].trainer.items() <= recipes[0].trainer.items()
 
 
 def test_raft_mixes_gold_and_distractors():
@@ -103,6 +156,7 @@ def test_the_defaults_are_the_papers(tmp_path):
         ("trainer.generation_kwargs={a: 1}", "cannot apply"),
         ("trainer.per_device_train_batch_size=64", "only 4"),
         ("lora.rank=3", "rank"),
+        ("data.min_support=2", "min_support"),
         ("method=raft", "embedder applies"),
     ],
 )

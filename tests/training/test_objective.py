@@ -6,12 +6,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import pearsonr, rankdata, spearmanr
 
 from porag_integrations import Passage
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
-from porag_training.objective import advantages, clip_gradients, final_rewards, rank_correlations
+from porag_training.objective import advantages, clip_gradients, final_rewards, head_loss, rank_correlations
 from porag_training.targets import Targets
 from tests import tiny
 from tests.scripted import hashed_words
@@ -53,6 +53,16 @@ def test_rank_correlation_is_spearmans(pairs):
         assert found == pytest.approx(spearmanr(ours, theirs)[0] if len(ours.unique()) > 1 else 0, abs=1e-5)
 
 
+def test_the_heads_loss_is_the_squared_error_less_the_correlation_with_the_ranks():
+    ours, theirs = [3.0, 1.0, 8.0, -2.0], [0.1, 0.0, 0.9, 0.1]
+    predicted = torch.tensor([ours, ours])[..., None].requires_grad_()
+    targets = torch.tensor([theirs, [0.5] * 4])[..., None]  # The second group has no order to learn.
+    error = sum((a - b) ** 2 for a, b in zip(ours * 2, theirs + [0.5] * 4, strict=True)) / 8
+    loss = head_loss(predicted, targets)
+    assert loss.item() == pytest.approx(error - pearsonr(ours, rankdata(theirs))[0] / 2, abs=1e-4)
+    assert torch.autograd.grad(head_loss(predicted * 0, targets), predicted)[0].isfinite().all()
+
+
 @pytest.mark.parametrize(
     ("right", "wrong"), [("Oslo", "Mira Quell"), ("yes", "no"), ("1902", "Zorblax"), ("東京", "Oslo")]
 )
@@ -71,8 +81,9 @@ def plain_log_probs(model, prompt, reply):
 def test_the_loss_and_its_gradient_equal_the_papers_on_separate_sequences(family, tmp_path):
     trainer = tiny_trainer(tmp_path, family=family, kl_weight=30, gradient_checkpointing=False)
     model, generator = trainer.model.train(), torch.Generator().manual_seed(0)
-    prompts = [[5, 6, 7] * 5, [5, 6, 7] * 5, [8, 9], [5, 6, 7] * 5]
-    replies, gains = [[10, 11, 12], [13], [14, 2], [10, 15]], [1.0, -0.5, 2.0, -1.0]
+    prompts = [[5, 6, 7] * 5, [5, 6, 7] * 5, [8, 9], [5, 6, 7] * 5, [5, 6, 7] * 5, [8, 9]]
+    replies = [[10, 11, 12], [13], [14, 2], [10, 15], [10, 11, 12], [13]]  # One comes twice to one prompt.
+    gains = [1.0, -0.5, 2.0, -1.0, 0.7, 0.3]
     current = [plain_log_probs(model, *pair) for pair in zip(prompts, replies, strict=True)]
     old, ref = (
         [row.detach() + torch.randn(len(row), generator=generator) / 2 for row in current] for _ in "ab"
@@ -81,7 +92,7 @@ def test_the_loss_and_its_gradient_equal_the_papers_on_separate_sequences(family
     for now, then, anchor, gain in zip(current, old, ref, gains, strict=True):
         ratio, back = (now - then).exp(), (anchor - now).exp()
         clipped = torch.minimum(ratio * gain, ratio.clamp(0.8, 1.2) * gain)
-        objective += (100 * clipped.mean() - 30 * (back - back.log() - 1).mean()) / 4
+        objective += (100 * clipped.mean() - 30 * (back - back.log() - 1).mean()) / 6
 
     def padded(rows, side="right"):
         return torch.nn.utils.rnn.pad_sequence(list(map(torch.as_tensor, rows)), True, padding_side=side)

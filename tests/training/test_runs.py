@@ -106,9 +106,10 @@ def test_two_processes_train_as_one_does(recipe):
     torch.testing.assert_close(two, one, rtol=1e-2, atol=2e-4)
 
 
-def test_the_model_answers_after_a_step_in_nf4_with_checkpointing(model, tmp_path):
+@pytest.mark.parametrize("bf16", [False, True])
+def test_the_model_answers_after_a_step_in_nf4_with_checkpointing(bf16, model, tmp_path):
     args = PoragConfig(
-        str(tmp_path), max_steps=1, max_completion_length=4, report_to="none", save_strategy="no"
+        str(tmp_path), max_steps=1, max_completion_length=4, report_to="none", save_strategy="no", bf16=bf16
     )
     trainer = PoragTrainer(model, args, EXAMPLES, quantization="nf4", embedder=hashed_words)
     trainer.train()
