@@ -50,8 +50,8 @@ class Example:
 
     @property
     def support(self) -> float:
-        """The share of an answer's words that the passages hold. No passage needs to say "yes" or "no"."""
-        known = {"yes", "no"}.union(*(answer_words(passage.titled_text) for passage in self.passages))
+        """The share of an answer's words that the passages hold. None needs to state a verdict."""
+        known = {"yes", "no", "maybe"}.union(*(answer_words(passage.titled_text) for passage in self.passages))
         return max(mean(word in known for word in answer_words(text)) for text in self.answers)
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:

@@ -35,7 +35,7 @@ def rank_correlations(predicted: Tensor, targets: Tensor) -> Tensor:
 
 
 def head_loss(predicted: Tensor, targets: Tensor) -> Tensor:
-    """Eq. 10-11's squared error, less the correlation with the targets' ranks in each group of [groups, G, 2].
+    """Eq. 10-11's squared error, less each group's correlation with its targets' ranks, for [groups, G, 2].
 
     The error alone is mostly that of a few right replies, and leaves the order of the others to chance.
     """

@@ -113,7 +113,7 @@ def _supported(examples: Sequence[Example], min_support: float) -> list[Example]
     kept = [example for example in examples if example.support >= min_support]
     if not kept:
         raise PoragError(
-            "No training question has its answer in its passages. Check the passages, or lower data.min_support."
+            "No training question has its answer in its passages. Check them, or lower data.min_support."
         )
     if num_dropped := len(examples) - len(kept):
         logger.warning(

@@ -67,6 +67,8 @@ def test_a_long_prompt_loses_evidence_and_never_the_question(tmp_path, caplog):
         (("Ada Kroll",), 1),
         (("the TESSEL bridge.",), 1),
         (("Yes",), 1),
+        (("maybe",), 1),
+        (("%",), 0),
         (("Ada Lovelace",), 0.5),
         (("Krol",), 0),
         (("Oslo", "1902"), 1),
