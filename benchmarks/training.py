@@ -19,17 +19,26 @@ from benchmarks.quality import read_rows
 from porag_integrations import Porag
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
 from porag_integrations.evaluation.qa import answer_scores
+from porag_integrations.scalers import BestOfN
 from porag_training import train
 
 RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
 METHODS = ("base", *RECIPES)
 NUM_COMPARED = 100
 NUM_HEADLINE = 300  # With one search.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "once": {"retrieval": "once"},
+    "atlas": {"retrieval": "atlas"},
+    "dragin": {"retrieval": "dragin"},
+    "best-by-heads": {"retrieval": "once", "scaler": BestOfN(rater="heads")},
+    "best-by-model": {"retrieval": "once", "scaler": BestOfN(rater="model")},
+}
 
 
 def sizes(method: str) -> dict[str, int]:
-    adaptive = ("atlas", "dragin") if method == "porag" else ("atlas",)
-    return {"once": NUM_HEADLINE} | dict.fromkeys(adaptive, NUM_COMPARED)
+    """The number of questions for each of the method's settings."""
+    names = _SETTINGS if method == "porag" else ("once", "atlas")
+    return {name: NUM_HEADLINE if name == "once" else NUM_COMPARED for name in names}
 
 
 def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:
@@ -40,9 +49,9 @@ def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None
         if method != "base" and not (out / method / "report.json").exists():
             train(RECIPES[method], [*source, f"out={out / method}", *overrides])
         rag = Porag(TINY, adapter=None if method == "base" else out / method / "adapter", max_passages=3)
-        for retrieval, size in sizes(method).items():
-            folder = out / f"{method}-{retrieval}"
-            evaluate(rag, dataset, folder, limit=size, corpus="given", index=index, retrieval=retrieval)
+        for name, size in sizes(method).items():
+            folder = out / f"{method}-{name}"
+            evaluate(rag, dataset, folder, limit=size, corpus="given", index=index, **_SETTINGS[name])
         print(f"{method}: done", flush=True)
 
 
@@ -62,23 +71,19 @@ def _shortened(base: list[dict[str, Any]], rows: list[dict[str, Any]]) -> float:
 
 def show(out: Path, size: int) -> None:
     base = read_rows(out / "base-once")[:size]
-    print(f"\n{size} questions; differences are from the base model with one search, with 95% intervals")
-    row("method", "retrieval", "F1", "EM", "words", "base F1 at that length", "failures")
+    print(f"\n{size} questions; differences have 95% intervals")
+    row(
+        "method", "setting", "F1 (from base, once)", "from PORAG, once", "EM", "words", "base cut", "failures"
+    )
+    porag = read_rows(out / "porag-once")[:size]
     for method in METHODS:
-        for retrieval in sizes(method):
-            if len(rows := read_rows(out / f"{method}-{retrieval}")[:size]) == size == len(base):
+        for name in sizes(method):
+            if len(rows := read_rows(out / f"{method}-{name}")[:size]) == size == len(base):
+                changes = _change(rows, base), _change(rows, porag) if len(porag) == size else ""
                 exact = mean(item["scores"]["em"] for item in rows)
                 words = mean(len(item["text"].split()) for item in rows)
                 failures = sum(item["error"] is not None for item in rows)
-                row(
-                    method,
-                    retrieval,
-                    _change(rows, base),
-                    exact,
-                    words,
-                    f"{_shortened(base, rows):.3f}",
-                    failures,
-                )
+                row(method, name, *changes, exact, words, f"{_shortened(base, rows):.3f}", failures)
 
 
 def main() -> None:

@@ -51,7 +51,9 @@ class Example:
     @property
     def support(self) -> float:
         """The share of an answer's words that the passages hold. None needs to state a verdict."""
-        known = {"yes", "no", "maybe"}.union(*(answer_words(passage.titled_text) for passage in self.passages))
+        known = {"yes", "no", "maybe"}.union(
+            *(answer_words(passage.titled_text) for passage in self.passages)
+        )
         return max(mean(word in known for word in answer_words(text)) for text in self.answers)
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:

@@ -17,7 +17,7 @@ data:
 trainer:
   per_device_train_batch_size: 1
   gradient_accumulation_steps: 2
-  max_steps: 250  # A step costs about half of one of cpu.yaml.
+  max_steps: 125
   learning_rate: 2e-4
   warmup_steps: 4
   optim: adamw_torch
