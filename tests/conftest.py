@@ -43,4 +43,5 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither of `make test`'s two processes is left waiting."""
-    items.sort(key=lambda item: item.path.name not in ("test_ray.py", "test_docs.py", "test_runs.py"))
+    slowest = ("test_ray.py", "test_docs.py", "test_runs.py", "test_memory.py")
+    items.sort(key=lambda item: item.path.name not in slowest)
