@@ -24,8 +24,7 @@ from porag_training import train
 
 RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
 METHODS = ("base", *RECIPES)
-NUM_COMPARED = 100
-NUM_HEADLINE = 300  # With one search.
+NUM_QUESTIONS = 300
 _SETTINGS: dict[str, dict[str, Any]] = {
     "once": {"retrieval": "once"},
     "atlas": {"retrieval": "atlas"},
@@ -35,10 +34,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def sizes(method: str) -> dict[str, int]:
-    """The number of questions for each of the method's settings."""
-    names = _SETTINGS if method == "porag" else ("once", "atlas")
-    return {name: NUM_HEADLINE if name == "once" else NUM_COMPARED for name in names}
+def _settings(method: str) -> list[str]:
+    return list(_SETTINGS) if method == "porag" else ["once", "atlas"]
 
 
 def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:
@@ -49,9 +46,11 @@ def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None
         if method != "base" and not (out / method / "report.json").exists():
             train(RECIPES[method], [*source, f"out={out / method}", *overrides])
         rag = Porag(TINY, adapter=None if method == "base" else out / method / "adapter", max_passages=3)
-        for name, size in sizes(method).items():
+        for name in _settings(method):
             folder = out / f"{method}-{name}"
-            evaluate(rag, dataset, folder, limit=size, corpus="given", index=index, **_SETTINGS[name])
+            evaluate(
+                rag, dataset, folder, limit=NUM_QUESTIONS, corpus="given", index=index, **_SETTINGS[name]
+            )
         print(f"{method}: done", flush=True)
 
 
@@ -69,17 +68,16 @@ def _shortened(base: list[dict[str, Any]], rows: list[dict[str, Any]]) -> float:
     )
 
 
-def show(out: Path, size: int) -> None:
-    base = read_rows(out / "base-once")[:size]
-    print(f"\n{size} questions; differences have 95% intervals")
+def show(out: Path) -> None:
+    base, porag = (read_rows(out / f"{method}-once") for method in ("base", "porag"))
+    print(f"{len(base)} questions; differences have 95% intervals")
     row(
         "method", "setting", "F1 (from base, once)", "from PORAG, once", "EM", "words", "base cut", "failures"
     )
-    porag = read_rows(out / "porag-once")[:size]
     for method in METHODS:
-        for name in sizes(method):
-            if len(rows := read_rows(out / f"{method}-{name}")[:size]) == size == len(base):
-                changes = _change(rows, base), _change(rows, porag) if len(porag) == size else ""
+        for name in _settings(method):
+            if len(rows := read_rows(out / f"{method}-{name}")) == len(base) > 0:
+                changes = _change(rows, base), _change(rows, porag) if len(porag) == len(base) else ""
                 exact = mean(item["scores"]["em"] for item in rows)
                 words = mean(len(item["text"].split()) for item in rows)
                 failures = sum(item["error"] is not None for item in rows)
@@ -97,8 +95,7 @@ def main() -> None:
     out = arguments.out / "training"
     if arguments.action == "run":
         return run(arguments.data, out, arguments.methods, arguments.set)
-    for size in (NUM_HEADLINE, NUM_COMPARED):
-        show(out, size)
+    show(out)
     for file in sorted(out.glob("*/training.png")):
         report = json.loads(file.with_name("report.json").read_text())
         print(file.parent.name, {key: report.get(key) for key in ("training_seconds", "memory", "head_fit")})

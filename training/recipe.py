@@ -20,6 +20,7 @@ from .config import PoragConfig, hardware_defaults
 BUNDLED = Path(__file__).parent / "recipes"
 _MAX_BYTES = 100_000
 _CONFIGS = {"porag": PoragConfig, "grpo": GRPOConfig, "raft": SFTConfig}
+_LORA_NUMBERS = {"r": int, "lora_alpha": float, "lora_dropout": float}
 _COMMON = {"report_to": "none", "logging_steps": 1, "save_steps": 20, "save_total_limit": 2}
 
 
@@ -69,7 +70,9 @@ class Recipe(_Section):
         if unknown := [name for name in self.trainer if name not in valid]:
             raise PoragError(f"trainer.{unknown[0]} is no setting of {kind.__name__} that a recipe can give.")
         for name, value in self.trainer.items():
-            _check_type(name, value, valid[name])
+            _check_type(f"trainer.{name}", value, valid[name])
+        for name in self.lora.keys() & _LORA_NUMBERS:
+            _check_type(f"lora.{name}", self.lora[name], _LORA_NUMBERS[name])
         hardware = hardware_defaults(self.trainer.get("use_cpu"))
         defaults = _COMMON | hardware | ({"bf16": False} if self.trainer.get("fp16") else {})
         if self.method == "grpo":
@@ -81,13 +84,13 @@ class Recipe(_Section):
 
 
 def _check_type(name: str, value: Any, annotation: Any) -> None:
-    """transformers checks few of its settings, and would fail on the rest in mid-run."""
+    """transformers and PEFT check few of their settings, and would fail on the rest in mid-run."""
     kinds = set(get_args(annotation) or [annotation])
     if kinds <= {int, float, bool, type(None)} and type(value) not in kinds | (
         {int} if float in kinds else set()
     ):
         wanted = "true or false" if bool in kinds else "a number" if float in kinds else "a whole number"
-        raise PoragError(f"trainer.{name} must be {wanted}, not {value!r}.")
+        raise PoragError(f"{name} must be {wanted}, not {value!r}.")
 
 
 class _Loader(yaml.SafeLoader):

@@ -158,6 +158,7 @@ def test_the_defaults_are_the_papers(tmp_path):
         ("trainer.generation_kwargs={a: 1}", "cannot apply"),
         ("trainer.per_device_train_batch_size=64", "only 4"),
         ("lora.rank=3", "rank"),
+        ("lora.r='16'", "lora.r must be a whole number"),
         ("data.min_support=2", "min_support"),
         ("method=raft", "embedder applies"),
     ],
