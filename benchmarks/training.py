@@ -54,8 +54,8 @@ def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None
         print(f"{method}: done", flush=True)
 
 
-def _change(rows: list[dict[str, Any]], base: list[dict[str, Any]]) -> str:
-    now, then = ([item["scores"]["f1"] for item in part] for part in (rows, base))
+def _change(rows: list[dict[str, Any]], base: list[dict[str, Any]], score: str = "f1") -> str:
+    now, then = ([item["scores"][score] for item in part] for part in (rows, base))
     change = paired_bootstrap(now, then)
     return f"{mean(now):.3f} ({change.value:+.3f}; {change.low:+.3f} to {change.high:+.3f})"
 
@@ -70,10 +70,8 @@ def _shortened(base: list[dict[str, Any]], rows: list[dict[str, Any]]) -> float:
 
 def show(out: Path) -> None:
     base, porag = (read_rows(out / f"{method}-once") for method in ("base", "porag"))
-    print(f"{len(base)} questions; differences have 95% intervals")
-    row(
-        "method", "setting", "F1 (from base, once)", "from PORAG, once", "EM", "words", "base cut", "failures"
-    )
+    print(f"{len(base)} questions; differences are from the base model with one search, with 95% intervals")
+    row("method", "setting", "F1", "F1 from PORAG's", "recall", "EM", "words", "base F1 if cut", "failures")
     for method in METHODS:
         for name in _settings(method):
             if len(rows := read_rows(out / f"{method}-{name}")) == len(base) > 0:
@@ -81,7 +79,8 @@ def show(out: Path) -> None:
                 exact = mean(item["scores"]["em"] for item in rows)
                 words = mean(len(item["text"].split()) for item in rows)
                 failures = sum(item["error"] is not None for item in rows)
-                row(method, name, *changes, exact, words, f"{_shortened(base, rows):.3f}", failures)
+                recall, cut = _change(rows, base, "recall"), f"{_shortened(base, rows):.3f}"
+                row(method, name, *changes, recall, exact, words, cut, failures)
 
 
 def main() -> None:
