@@ -1,4 +1,4 @@
-"""PORAG's two reward heads, and the hidden states that they read. Training fits them; Best-of-N uses them."""
+"""PORAG's two reward heads, and what they read. Training fits them; Best-of-N uses them."""
 
 import json
 import os
@@ -11,26 +11,34 @@ from torch import Tensor, nn
 
 from .engine.sequence import Sequence
 from .errors import PoragError
+from .reply_cues import NUM_CUES, Cues
 
 FILE = "reward_heads.safetensors"
 FORMAT = 1
 POOLING = 2.0  # Eq. 25's temperature. It is LRP's too, so an answer's cache can be reused.
 
 
-def state_of(sequence: Sequence) -> Tensor:
-    """[2d]: the mean hidden state of a reply that was given as `lead`, and that of its last token."""
+def state_of(sequence: Sequence, cues: Cues) -> Tensor:
+    """[2d + cues]: the mean hidden state of a reply that was given as `lead`, its last one, and its cues."""
     assert sequence.cache is not None
     first = min(len(sequence.prompt), sequence.num_given - 1)  # An empty reply has only the prompt's end.
     states = torch.stack(sequence.cache.pooled[first : sequence.num_given]).cpu()
-    return torch.cat((states.mean(0), states[-1]))
+    return torch.cat((states.mean(0), states[-1], torch.tensor(cues, dtype=torch.float32)))
+
+
+def split_state(states: Tensor) -> tuple[Tensor, Tensor]:
+    """The hidden part and the cues, detached."""
+    return states[..., :-NUM_CUES].detach(), states[..., -NUM_CUES:].detach()
 
 
 class RewardHeads(nn.Module):
-    """W2 tanh(W1 h + b1) + b2, once for fidelity and once for quality."""
+    """W2 tanh(W1 h + b1) + b2, once for fidelity and once for quality, each blended with the reply's cues."""
 
     weights: Tensor
     centre: Tensor
     spread: Tensor
+    blend: Tensor
+    offset: Tensor
 
     def __init__(self, hidden_size: int, weights: tuple[float, float] = (0.7, 0.3)) -> None:
         super().__init__()
@@ -42,10 +50,18 @@ class RewardHeads(nn.Module):
         # A few of a transformer's dimensions are huge, and would saturate tanh.
         self.register_buffer("centre", torch.zeros(2 * hidden_size))
         self.register_buffer("spread", torch.ones(2 * hidden_size))
+        # For each head, the weight of its tanh layer's rating, then those of the cues.
+        self.register_buffer("blend", torch.eye(1, 1 + NUM_CUES).repeat(2, 1))
+        self.register_buffer("offset", torch.zeros(2))
 
     def forward(self, states: Tensor) -> Tensor:
-        """[..., 2d] -> [..., 2]. No gradient reaches `states`."""
-        inputs = (states.detach() - self.centre) / self.spread
+        """[..., 2d + cues] -> [..., 2]. No gradient reaches `states`."""
+        hidden, cues = split_state(states)
+        return self.rate_hidden(hidden) * self.blend[:, 0] + cues @ self.blend[:, 1:].T + self.offset
+
+    def rate_hidden(self, hidden: Tensor) -> Tensor:
+        """[..., 2d] -> [..., 2]: the paper's heads, without cues."""
+        inputs = (hidden - self.centre) / self.spread
         return torch.cat((self.fidelity(inputs), self.quality(inputs)), -1)
 
     @torch.no_grad()

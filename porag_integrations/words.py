@@ -24,12 +24,16 @@ _NAME_PARTICLES = frozenset(
 )
 _TITLES = frozenset(["mr", "mrs", "ms", "dr", "st", "prof", "jr", "sr", "vs", "no", "mt", "inc", "co", "etc"])
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー"
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_UNSPACED = _UNSPACED_SCRIPTS + "ー"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--[{_UNSPACED}]]"
 _WORD = regex.compile(
     rf"\p{{Han}}+|\p{{Hiragana}}+|[\p{{Katakana}}ー・]+|\p{{Thai}}+"
     rf"|\d+(?:[.,:]\d+)+|{_LETTER}+(?:['’-]{_LETTER}+)*",
     regex.V1,
+)
+_ANSWER_WORD = regex.compile(
+    rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[{_UNSPACED_SCRIPTS}]|[^\W\d_{_UNSPACED_SCRIPTS}]+"
 )
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
 _POSSESSIVE = regex.compile("['’]s$")
@@ -98,6 +102,16 @@ def proper_names(text: str) -> list[str]:
 def terms(text: str) -> list[str]:
     """The content words in a form that matches across case, accents and inflection, in order."""
     return [term for word in find_words(text) if word.is_content for term in _terms_of(word.text)]
+
+
+def answer_words(text: str) -> list[str]:
+    """Like SQuAD's words, but for any script, and with 3.5, 35 and -35 kept apart."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = regex.sub(r"(?<=\p{L})['’.](?=\p{L})|(?<=\d),(?=\d{3}\b)", "", text)
+    # Spreadsheets and data frames turn 12 into 12.0.
+    words = [regex.sub(r"^(-?\d+)\.00?$", r"\1", word) for word in _ANSWER_WORD.findall(text)]
+    # An answer may be nothing but an article ("A") or a sign ("%").
+    return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
 
 
 def ends_sentence(text: str, following: str) -> bool:

@@ -15,10 +15,10 @@ from porag_integrations.checks import check_choice, check_number
 from porag_integrations.conversation import Conversation
 from porag_integrations.engine.text import Codec, Encoded
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
-from porag_integrations.evaluation.qa import answer_words
 from porag_integrations.library import Library
 from porag_integrations.options import Options
 from porag_integrations.passage import Searcher
+from porag_integrations.words import answer_words
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from porag_integrations import PoragError
-from porag_integrations.reward_heads import FILE, FORMAT, RewardHeads
+from porag_integrations.reply_cues import NUM_CUES
+from porag_integrations.reward_heads import FILE, FORMAT, RewardHeads, split_state
 
 from .config import PoragConfig
-from .objective import head_loss, rank_correlations
+from .objective import fit_blend, head_loss, rank_correlations
 
 _STATE_FILE = "reward_heads_training.pt"
 _REPLAYED_REPLIES = 8192
@@ -36,7 +37,8 @@ class HeadFitter:
             self.heads.parameters(), args.head_learning_rate, weight_decay=_WEIGHT_DECAY
         )
         self._random = torch.Generator().manual_seed(args.seed)
-        self._states = torch.empty(0, args.num_generations, 2 * hidden_size)
+        self._states = torch.empty(0, args.num_generations, 2 * hidden_size + NUM_CUES)
+        self._first_ratings = torch.empty(0, args.num_generations, 2)
         self._targets = torch.empty(0, args.num_generations, 2)
         self._fits = torch.empty(0, 2)
 
@@ -61,22 +63,31 @@ class HeadFitter:
         self.learn(states, targets)
         return rewards
 
-    @torch.enable_grad()
+    @torch.no_grad()
     def learn(self, states: Tensor, targets: Tensor) -> None:
+        kept = max(_REPLAYED_REPLIES // states.shape[1], 1)
+        ratings = self.heads.rate_hidden(split_state(states)[0])
+        self._states = torch.cat((self._states, states))[-kept:]
+        self._targets = torch.cat((self._targets, targets))[-kept:]
+        self._first_ratings = torch.cat((self._first_ratings, ratings))[-kept:]
+        hidden, cues = split_state(self._states)
+        self._descend(hidden)
+        # The tanh layers learn their groups by heart, so only their ratings of new groups show their worth.
+        for place in range(2):
+            inputs = torch.cat((self._first_ratings[..., place, None], cues), -1)
+            self.heads.blend[place], self.heads.offset[place] = fit_blend(inputs, self._targets[..., place])
+
+    @torch.enable_grad()
+    def _descend(self, hidden: Tensor) -> None:
         """Eq. 10-11, as a descent, on groups drawn from the recent ones."""
-        size = states.shape[1]
-        self._states = torch.cat((self._states, states.detach()))[-max(_REPLAYED_REPLIES // size, 1) :]
-        self._targets = torch.cat((self._targets, targets))[-len(self._states) :]
-        seen, heads = self._states.flatten(0, 1), self.heads
+        size, seen, heads = hidden.shape[1], hidden.flatten(0, 1), self.heads
         heads.centre.copy_(seen.mean(0))
         heads.spread.copy_(seen.std(0).clamp(min=1e-3))
         for _ in range(self._args.head_steps):
-            drawn = torch.randint(
-                len(self._states), (max(_REPLIES_PER_STEP // size, 1),), generator=self._random
-            )
-            inputs = self._states[drawn] - heads.centre
+            drawn = torch.randint(len(hidden), (max(_REPLIES_PER_STEP // size, 1),), generator=self._random)
+            inputs = hidden[drawn] - heads.centre
             kept = torch.rand(len(drawn), 1, inputs.shape[2], generator=self._random) > _INPUT_DROPOUT
-            predicted = heads(heads.centre + inputs * kept / (1 - _INPUT_DROPOUT))
+            predicted = heads.rate_hidden(heads.centre + inputs * kept / (1 - _INPUT_DROPOUT))
             self._optimizer.zero_grad()
             head_loss(predicted, self._targets[drawn]).backward()
             self._optimizer.step()
@@ -84,6 +95,7 @@ class HeadFitter:
     def save_state(self, folder: str | os.PathLike[str]) -> None:
         state = {"optimizer": self._optimizer.state_dict(), "random": self._random.get_state()}
         seen = {"states": self._states.clone(), "targets": self._targets.clone(), "fits": self._fits.clone()}
+        seen["first_ratings"] = self._first_ratings.clone()
         torch.save({"format": FORMAT, **state, **seen}, Path(folder, _STATE_FILE))
 
     def load_state(self, folder: str | os.PathLike[str]) -> None:
@@ -94,3 +106,4 @@ class HeadFitter:
         self._optimizer.load_state_dict(state["optimizer"])
         self._random.set_state(state["random"])
         self._states, self._targets, self._fits = state["states"], state["targets"], state["fits"]
+        self._first_ratings = state["first_ratings"]

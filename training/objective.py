@@ -7,6 +7,7 @@ from torch import Tensor
 
 _EPSILON = 1e-8
 _MIN_VARIANCE = 1e-4  # Bounds the gradient in a group whose replies are alike.
+_RIDGE = 0.3  # Against inputs of unit variance.
 
 
 def final_rewards(parts: Tensor, weights: Tensor, clip: float, scale: float) -> Tensor:
@@ -42,6 +43,20 @@ def head_loss(predicted: Tensor, targets: Tensor) -> Tensor:
     ours, theirs = predicted - predicted.mean(1, keepdim=True), _centred_ranks(targets)
     variances = (ours.square().mean(1) + _MIN_VARIANCE) * (theirs.square().mean(1) + _MIN_VARIANCE)
     return (predicted - targets).square().mean() - ((ours * theirs).mean(1) / variances.sqrt()).mean()
+
+
+def fit_blend(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights [k] and offset that order [groups, G, k] as its targets [groups, G], on their scale."""
+    inputs, targets = inputs.double(), targets.double()
+    centred = (inputs - inputs.mean(1, keepdim=True)).flatten(0, 1)
+    spread = (centred.square().mean(0) + _MIN_VARIANCE).sqrt()
+    scaled, ranks = centred / spread, torch.nn.functional.normalize(_centred_ranks(targets), dim=1)
+    ridge = _RIDGE * len(scaled) * torch.eye(len(spread), dtype=scaled.dtype)
+    weights = torch.linalg.solve(scaled.T @ scaled + ridge, scaled.T @ ranks.flatten()) / spread
+    scores = centred @ weights
+    # A rating stands in for its target in a reward, so it needs the target's scale. It must keep its order.
+    weights *= (scores @ targets.flatten() / (scores @ scores + _EPSILON)).clamp(min=_MIN_VARIANCE)
+    return weights.float(), (targets - inputs @ weights).mean().float()
 
 
 def _centred_ranks(values: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import TrainerCallback
 
 from porag_integrations import PoragError
+from porag_integrations.reward_heads import split_state
 
 from .config import PoragConfig
 from .examples import Example
@@ -45,13 +46,17 @@ class PoragTrainer(GroupTrainer):
         self.add_callback(_ResetReference())
 
     def head_fit(self, examples: Sequence[Example]) -> Tensor:
-        """[examples, 2]: the heads' rank correlations on fresh groups. NaN if a group's targets are equal."""
+        """[examples, 2, 2]: each head's rank correlation on fresh groups, with its cues and without.
+
+        NaN if a group's targets are equal.
+        """
         samplings = [self.sampling(_HELD_OUT_KEY, place) for place in range(self.num_generations)]
-        fits = [torch.empty(0, 2)]
+        fits, heads = [torch.empty(0, 2, 2)], self.fitter.heads
         for example in examples:
             states, targets = self._judged([self.sampler.sample(example, samplings, with_states=True)])
             with torch.no_grad():
-                fits.append(rank_correlations(self.fitter.heads(states)[None], targets[None]))
+                ratings = heads(states), heads.rate_hidden(split_state(states)[0])
+            fits.append(torch.stack([rank_correlations(own[None], targets[None]) for own in ratings], -1))
         return torch.cat(fits)
 
     def _judged(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor]:

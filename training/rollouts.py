@@ -14,6 +14,7 @@ from porag_integrations.engine.loading import end_tokens_of
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.sequence import Sequence as TokenSequence
 from porag_integrations.engine.text import Codec, Transcript
+from porag_integrations.reply_cues import Evidence
 from porag_integrations.reply_parts import Reader, opens_thinking
 from porag_integrations.reward_heads import POOLING, state_of
 
@@ -24,7 +25,7 @@ _BATCH_SIZE = 32
 
 @dataclass(frozen=True)
 class Group:
-    """Replies to one prompt. `states` [replies, 2d] is what the reward heads read, if it was asked for."""
+    """Replies to one prompt. `states` has a row for each, for the reward heads, if it was asked for."""
 
     example: Example
     passages: Sequence[Passage]
@@ -86,6 +87,9 @@ class Sampler:
         engine.generate(replies)
         reader = Reader(starts_thinking=opens_thinking(encoded.text))
         texts = [reader.read(reply.text).text.strip() for reply in replies]
+        states = None
+        if with_states:
+            states = self._states(engine, encoded.tokens, texts, Evidence(example.question, passages))
         return Group(
             example,
             passages,
@@ -93,13 +97,13 @@ class Sampler:
             [reply.output for reply in replies],
             texts,
             sum(reply.finish_reason == "length" for reply in replies),
-            self._states(engine, encoded.tokens, texts) if with_states else None,
+            states,
         )
 
     def _length(self, example: Example) -> int:
         return self._max_new_tokens or example.options.answer_tokens
 
-    def _states(self, engine: Engine, prompt: list[int], texts: Sequence[str]) -> Tensor:
+    def _states(self, engine: Engine, prompt: list[int], texts: Sequence[str], evidence: Evidence) -> Tensor:
         """From the text, as Best-of-N reads them, so that equal texts get equal rewards."""
         leads = {text: self.codec.encode(text) for text in texts}
         readings = {
@@ -112,4 +116,4 @@ class Sampler:
         for reading in readings.values():
             if reading.error is not None:
                 raise reading.error
-        return torch.stack([state_of(readings[text]) for text in texts])
+        return torch.stack([state_of(readings[text], evidence.cues(text)) for text in texts])

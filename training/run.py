@@ -71,10 +71,7 @@ def train(
         report["held_out"] = compare_replies(held_out, before, each_held_out("Scoring after", reply))
         if isinstance(trainer, PoragTrainer):
             fits = torch.cat(each_held_out("Checking the heads", lambda e: trainer.head_fit([e])))
-            report["head_fit"] = {
-                name: {"rank_correlation": float(own.mean()) if len(own) else None, "groups": len(own)}
-                for name, own in ((name, fit[~fit.isnan()]) for name, fit in zip(HEADS, fits.T, strict=True))
-            }
+            report["head_fit"] = {name: _mean_fit(fits[:, place]) for place, name in enumerate(HEADS)}
         if is_main:
             folder.write("report.json", report)
             folder.write("log.json", trainer.state.log_history)
@@ -82,6 +79,12 @@ def train(
             card = model_card(report, training[0].answer_style)
             (folder.adapter / "README.md").write_text(card, encoding="utf-8")
     return report
+
+
+def _mean_fit(fits: torch.Tensor) -> dict[str, float | None]:
+    ranked = fits[~fits[:, 0].isnan()]
+    with_cues, without_cues = ranked.mean(0).tolist() if len(ranked) else (None, None)
+    return {"rank_correlation": with_cues, "without_cues": without_cues, "groups": len(ranked)}
 
 
 def _load_data(recipe: Recipe, seed: int, progress: bool) -> tuple[list[Example], list[Example]]:

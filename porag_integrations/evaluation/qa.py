@@ -1,31 +1,16 @@
 """A user's own questions, asked of their own index."""
 
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import regex
-
 from ..answer import Answer
 from ..passage import Passage
+from ..words import answer_words
 from .dataset import Dataset, Question
 from .overlap import overlap_scores, precision_recall, without_citations
 from .question_files import read_questions
-
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = regex.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
-
-
-def answer_words(text: str) -> list[str]:
-    """Like SQuAD's words, but for any script, and with 3.5, 35 and -35 kept apart."""
-    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
-    text = regex.sub(r"(?<=\p{L})['’.](?=\p{L})|(?<=\d),(?=\d{3}\b)", "", text)
-    # Spreadsheets and data frames turn 12 into 12.0.
-    words = [regex.sub(r"^(-?\d+)\.00?$", r"\1", word) for word in _WORD.findall(text)]
-    # An answer may be nothing but an article ("A") or a sign ("%").
-    return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
 
 
 def answer_scores(text: str, answers: Sequence[str]) -> dict[str, float]:

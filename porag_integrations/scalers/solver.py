@@ -17,6 +17,7 @@ from ..engine.text import Transcript
 from ..errors import ContextFullError
 from ..job import Branch, Reply
 from ..program import Program, together
+from ..reply_cues import Evidence
 from ..reward_heads import POOLING, state_of
 
 T = TypeVar("T")
@@ -187,12 +188,13 @@ class Solver:
         job, branch = self._job, self._branch
         assert job.heads is not None
         lead = job.codec.encode(reply.text.strip())
-        prompt, _ = branch.fit([source for source in reply.sources if not source.set_aside], len(lead) + 1)
+        prompt, read = branch.fit([source for source in reply.sources if not source.set_aside], len(lead) + 1)
+        cues = Evidence(self.question, read).cues(reply.text)
         lead = lead[: max(job.engine.backbone.context_length - len(prompt.encoded.tokens) - 1, 0)]
         sequence = branch.sequence(prompt, len(lead) + 1, Transcript(job.codec), lead, pooling=POOLING)
         with branch.holding(sequence):
             yield from branch.decode(sequence)
-            return job.heads.rate(state_of(sequence)) if sequence.num_output > len(lead) else None
+            return job.heads.rate(state_of(sequence, cues)) if sequence.num_output > len(lead) else None
 
     def progress(self, message: str) -> Program[None]:
         yield Event("progress", message)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import pearsonr, rankdata, spearmanr
 
 from porag_integrations import Passage
+from porag_integrations.reply_cues import NUM_CUES
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
 from porag_training.objective import advantages, clip_gradients, final_rewards, head_loss, rank_correlations
@@ -134,7 +135,7 @@ def test_the_heads_loss_leaves_the_policy_untouched(tmp_path):
     hidden = model.model(torch.arange(8).view(2, 4)).last_hidden_state
     fitter = HeadFitter(32, PoragConfig(str(tmp_path)))
     before = fitter.heads.fidelity[0].weight.clone()
-    fitter.rewards(torch.cat((hidden, hidden), -1), torch.rand(2, 4, 2))
+    fitter.rewards(torch.cat((hidden, hidden, hidden[..., :NUM_CUES]), -1), torch.rand(2, 4, 2))
     assert hidden.requires_grad and all(weight.grad is None for weight in model.parameters())
     assert not torch.equal(fitter.heads.fidelity[0].weight, before)
 
@@ -143,7 +144,7 @@ def test_a_head_takes_over_only_once_it_tracks_its_target(tmp_path):
     fitter = HeadFitter(4, PoragConfig(str(tmp_path), head_learning_rate=1e-2, head_steps=5))
     generator = torch.Generator().manual_seed(0)
     for step in range(12):
-        states = torch.randn(8, 4, 8, generator=generator)
+        states = torch.randn(8, 4, 8 + NUM_CUES, generator=generator)
         targets = torch.stack((states[..., 0], torch.randn(8, 4, generator=generator)), -1)
         rewards = fitter.rewards(states, targets)
         assert step > 3 or torch.equal(rewards, targets)
