@@ -15,7 +15,8 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
 from porag_integrations import Index, Porag, PoragError
-from porag_integrations.reward_heads import FILE, RewardHeads
+from porag_integrations.reply_cues import Evidence
+from porag_integrations.reward_heads import FILE, RewardHeads, split_state
 from porag_integrations.scalers import BestOfN
 from porag_training import PoragConfig, PoragTrainer, train
 from porag_training.recipe import load_recipe
@@ -44,6 +45,7 @@ def test_nf4_training_resumes_to_the_same_weights_and_loads_in_a_fresh_process(r
         report["steps"] == 4 and report["learned"] and report["weight_change"] > 0 < report["mean_grad_norm"]
     )
     assert "normal" in report["notes"][0] and report["held_out"]["questions"] == 1
+    assert report["head_fit"]["quality"].keys() == {"rank_correlation", "without_cues", "groups"}
     assert "base_model:" in (run / "adapter" / "README.md").read_text() and (run / "training.png").exists()
     log, expected = json.loads((run / "log.json").read_text()), weights_of(run)
     assert {"fidelity", "quality_fit", "no_signal", "completions/mean_length"} <= log[0].keys()
@@ -226,6 +228,10 @@ def test_best_of_n_uses_the_heads_that_training_saved(model, tmp_path):
     expected = dict(zip(group.texts, map(trainer.fitter.heads.rate, group.states), strict=True))
     assert {c.text: c.score for c in answer.candidates} == pytest.approx(expected, abs=2e-3)
     assert answer.text == max(expected, key=expected.get) and not answer.warnings
+
+    evidence = Evidence(example.question, group.passages)
+    cues = torch.tensor([evidence.cues(text) for text in group.texts])
+    assert cues.any() and torch.equal(split_state(group.states)[1], cues)
 
     with pytest.raises(PoragError, match="no reward heads"):
         tiny_rag().ask("Hi", scaler=BestOfN(rater="heads"))
