@@ -9,6 +9,8 @@ with `--corpus given --max-passages 3`.
 
 import argparse
 import json
+import subprocess
+import sys
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -20,7 +22,6 @@ from porag_integrations import Porag
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
 from porag_integrations.evaluation.qa import answer_scores
 from porag_integrations.scalers import BestOfN
-from porag_training import train
 
 RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
 METHODS = ("base", *RECIPES)
@@ -44,7 +45,9 @@ def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None
     source = ["data.dataset=hotpotqa", f"data.train={data / 'hotpotqa' / 'train.json'}"]
     for method in methods:
         if method != "base" and not (out / method / "report.json").exists():
-            train(RECIPES[method], [*source, f"out={out / method}", *overrides])
+            # In its own process, so that the peak memory is this method's alone.
+            command = [sys.executable, "-m", "porag_integrations", "train", RECIPES[method]]
+            subprocess.run([*command, *source, f"out={out / method}", *overrides], check=True)
         rag = Porag(TINY, adapter=None if method == "base" else out / method / "adapter", max_passages=3)
         for name in _settings(method):
             folder = out / f"{method}-{name}"
