@@ -17,7 +17,7 @@ import torch
 
 from benchmarks.common import SMALL, Case, filler, hotpot_cases, row
 from porag_integrations import Porag
-from porag_integrations.conversation import Conversation
+from porag_integrations.chat.conversation import Conversation
 from porag_integrations.critic import Critic, Random, Retention, SnapKV
 from porag_integrations.engine.cache import KVCache
 from porag_integrations.engine.drafts import Draft

@@ -25,7 +25,7 @@ from benchmarks import rivals
 from benchmarks.common import SMALL, Case, hotpot_cases, row, timed
 from porag_integrations import Answer, Porag
 from porag_integrations.atlas import Adaptive
-from porag_integrations.conversation import Conversation
+from porag_integrations.chat.conversation import Conversation
 from porag_integrations.engine.engine import Engine
 from porag_integrations.engine.loading import load_model
 from porag_integrations.options import SPECULATIONS

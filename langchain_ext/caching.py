@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.caches import RETURN_VAL_TYPE, BaseCache
 from langchain_core.globals import get_llm_cache
 
-from porag_integrations.passage import Searcher
+from porag_integrations.results import Searcher
 
 from .messages import to_question
 

@@ -12,7 +12,14 @@ from langchain_core.runnables import Runnable
 from pydantic import Field
 
 from porag_integrations import Answer, Event, Porag
-from porag_integrations.adapting import aask_many, answer_details, bind, merged, resolved, token_counts
+from porag_integrations.adapters.binding import (
+    aask_many,
+    answer_details,
+    bind,
+    merged,
+    resolved,
+    token_counts,
+)
 
 from .caching import cache_for
 from .events import aoutput_of, output_of

@@ -23,8 +23,15 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field
 
 from porag_integrations import Answer, Event, Porag, PoragError
-from porag_integrations.adapting import answer_details, bind, merged, resolved, token_counts, tool_choice_of
-from porag_integrations.conversation import Question
+from porag_integrations.adapters.binding import (
+    answer_details,
+    bind,
+    merged,
+    resolved,
+    token_counts,
+    tool_choice_of,
+)
+from porag_integrations.chat.conversation import Question
 
 from .messages import from_answer, selections, to_message
 

@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .answer import Answer, Candidate, Event, Retrieval, Source, Token, ToolCall, Usage
 from .errors import BusyError, PoragError
-from .passage import Passage
+from .results import Answer, Candidate, Event, Passage, Retrieval, Source, Token, ToolCall, Usage
 
 if TYPE_CHECKING:
     from .index import Index

@@ -6,19 +6,19 @@ from functools import cached_property
 from typing import Any
 
 from .atlas import RETRIEVALS, Adaptive, Once
+from .chat.conversation import Prompt
+from .chat.tools import Tool, forced_tools, parse_tools
 from .checks import check_choice, check_json, check_number, resolve
-from .conversation import Prompt
 from .critic.retention import EVICTIONS, MIN_BUDGET, Retention
 from .engine.drafts import Drafter
 from .engine.lookahead import Lookahead
 from .engine.lookup import Lookup
 from .engine.sequence import Eviction
 from .errors import PoragError, unknown
-from .foreign import as_searcher
-from .passage import Searcher
+from .results import Searcher
 from .scalers import SCALERS, Scaler
 from .scalers.solver import MAX_SAMPLES
-from .tools import Tool, forced_tools, parse_tools
+from .search.foreign import as_searcher
 
 SPECULATIONS: dict[str, Drafter | None] = {
     "auto": Lookup(max_tokens=15, adaptive=True),

@@ -8,25 +8,24 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
-from .aio import iterate_in_thread
-from .answer import Answer, Candidate, Event, Usage
-from .atlas.answering import answer, refusal
+from .answering.writing import answer, refusal
+from .chat.conversation import Conversation, Question
+from .chat.tools import asks_for_strict, dialect_of
+from .checking.support import invented_markers
 from .checks import check_number
-from .conversation import Conversation, Question
 from .engine.constraint import Grammars
 from .engine.engine import Engine
 from .engine.loading import end_tokens_of, load_model
-from .engine.text import Codec
 from .errors import PoragError
-from .job import Branch, Job
-from .library import Library
 from .options import SAMPLING_OPTIONS, Options
-from .passage import Searcher
-from .program import Program, drive, together
-from .reward_heads import RewardHeads
+from .results import Answer, Candidate, Event, Searcher, Usage
+from .rewards.heads import RewardHeads
+from .runtime.aio import iterate_in_thread
+from .runtime.job import Branch, Job
+from .runtime.program import Program, drive, together
 from .scalers import Choice, Scaler, Solver
-from .support import invented_markers
-from .tools import asks_for_strict, dialect_of
+from .search.library import Library
+from .text.codec import Codec
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

@@ -13,12 +13,12 @@ if find_spec("ray") is None:
 import ray
 from ray import cloudpickle
 
-from .answer import Answer
+from .chat.conversation import Question
 from .checks import check_number
-from .conversation import Question
 from .index import Index
 from .options import Options
 from .porag import DEFAULT_MODEL, Porag
+from .results import Answer
 
 _ACTOR_RETRIES = 3  # A batch that kills this many workers in a row stops the job.
 

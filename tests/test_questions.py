@@ -3,7 +3,7 @@
 import pytest
 
 from porag_integrations import PoragError
-from porag_integrations.conversation import Conversation
+from porag_integrations.chat.conversation import Conversation
 from porag_integrations.engine.lookup import Lookup
 from porag_integrations.scalers import BestOfN, EntropyGuided
 from tests.frameworks.handbook import QUESTION, TwoHops

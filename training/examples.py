@@ -10,15 +10,15 @@ from typing import Any
 from tqdm import tqdm
 
 from porag_integrations import Index, Passage, PoragError
-from porag_integrations.atlas.answering import first_passages
+from porag_integrations.answering.writing import first_passages
+from porag_integrations.chat.conversation import Conversation
 from porag_integrations.checks import check_choice, check_number
-from porag_integrations.conversation import Conversation
-from porag_integrations.engine.text import Codec, Encoded
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
-from porag_integrations.library import Library
 from porag_integrations.options import Options
-from porag_integrations.passage import Searcher
-from porag_integrations.words import answer_words
+from porag_integrations.results import Searcher
+from porag_integrations.search.library import Library
+from porag_integrations.text.codec import Codec, Encoded
+from porag_integrations.text.words import answer_words
 
 
 @dataclass(frozen=True)

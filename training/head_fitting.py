@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from porag_integrations import PoragError
-from porag_integrations.reply_cues import NUM_CUES
-from porag_integrations.reward_heads import FILE, FORMAT, RewardHeads, split_state
+from porag_integrations.rewards.cues import NUM_CUES
+from porag_integrations.rewards.heads import FILE, FORMAT, RewardHeads, split_state
 
 from .config import PoragConfig
 from .objective import fit_blend, head_loss, rank_correlations

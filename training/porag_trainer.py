@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import TrainerCallback
 
 from porag_integrations import PoragError
-from porag_integrations.reward_heads import split_state
+from porag_integrations.rewards.heads import split_state
 
 from .config import PoragConfig
 from .examples import Example

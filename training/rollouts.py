@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from porag_integrations import Passage
+from porag_integrations.chat.reply_parts import Reader, opens_thinking
 from porag_integrations.engine.backbone import Backbone
 from porag_integrations.engine.engine import Engine
 from porag_integrations.engine.loading import end_tokens_of
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.sequence import Sequence as TokenSequence
-from porag_integrations.engine.text import Codec, Transcript
-from porag_integrations.reply_cues import Evidence
-from porag_integrations.reply_parts import Reader, opens_thinking
-from porag_integrations.reward_heads import POOLING, state_of
+from porag_integrations.rewards.cues import Evidence
+from porag_integrations.rewards.heads import POOLING, state_of
+from porag_integrations.text.codec import Codec, Transcript
 
 from .examples import Example
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from porag_integrations import Passage
 from porag_integrations.evaluation.qa import answer_scores
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
-from porag_integrations.words import answer_words
+from porag_integrations.text.words import answer_words
 
 _SPARE_WORDS = 2  # A reply may be this much longer than the reference at no cost.
 # Of full fidelity, for words that are in the passages but do not answer. More teaches a model to copy titles.

@@ -11,10 +11,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from ..checks import check_number
-from ..library import Library
-from ..passage import Passage
-from ..program import Program
-from ..words import find_names, find_words, terms
+from ..results import Passage
+from ..runtime.program import Program
+from ..search.library import Library
+from ..text.words import find_names, find_words, terms
 from .queries import Finding, Lrp, best_words
 from .span import Signal, Span
 from .ties import Ties, subject_of

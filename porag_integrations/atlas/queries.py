@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ..checks import check_number
-from ..library import Library
-from ..passage import Passage
-from ..program import Program
-from ..words import find_words, terms
+from ..results import Passage
+from ..runtime.program import Program
+from ..search.library import Library
+from ..text.words import find_words, terms
 from .span import Placed, Signal, Span
 
 

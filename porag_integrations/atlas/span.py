@@ -7,14 +7,14 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ..conversation import Prompt
+from ..chat.conversation import Prompt
 from ..engine import tap
 from ..engine.cache import KVCache
 from ..engine.sampling import Confidence
 from ..engine.sequence import Sequence
-from ..job import Branch
-from ..passage import Passage
-from ..words import Word, ends_sentence, find_words
+from ..results import Passage
+from ..runtime.job import Branch
+from ..text.words import Word, ends_sentence, find_words
 
 _SOFT_LIMIT_TOKENS = 48  # From here a span ends with the current word,
 _HARD_LIMIT_TOKENS = 64  # and here whatever it is in the middle of.

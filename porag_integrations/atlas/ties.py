@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ..passage import Passage
-from ..words import find_names, terms
+from ..results import Passage
+from ..text.words import find_names, terms
 
 _OPENING_CHARS = 12  # A name that starts this early is what an untitled passage is about.
 

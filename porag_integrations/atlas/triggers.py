@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from ..checks import check_number
-from ..words import find_words, proper_names, terms
+from ..text.words import find_words, proper_names, terms
 from .span import Signal, Span
 
 

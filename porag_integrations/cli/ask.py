@@ -8,9 +8,8 @@ from typing import Annotated
 
 import typer
 
-from ..answer import Answer, Event, Retrieval
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Answer, Event, Passage, Retrieval
 from .flags import MODEL, OPTIONS, SOURCE, Given, JsonOption, QuietOption, with_flags
 from .opening import check_options, check_source, load_rag, opened_source, quiet_models
 from .terminal import note, one_line, place_of, show, show_json

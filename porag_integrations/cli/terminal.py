@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from ..passage import Passage
+from ..results import Passage
 
 # Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

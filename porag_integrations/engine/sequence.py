@@ -8,11 +8,11 @@ from typing import Protocol
 
 from torch import Tensor
 
+from ..text.codec import Transcript
 from .cache import KVCache
 from .drafts import Drafting
 from .meter import Meter
 from .sampling import Confidence, Sampling
-from .text import Transcript
 
 
 class Eviction(Protocol):

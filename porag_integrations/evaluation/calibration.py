@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from ..adapting import resolved
+from ..adapters.binding import resolved
 from ..atlas import Adaptive, Signal, Span
+from ..chat.conversation import Question
 from ..checks import check_number
-from ..conversation import Question
 from ..errors import PoragError
 
 if TYPE_CHECKING:

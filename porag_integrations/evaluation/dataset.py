@@ -9,9 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ..answer import Answer
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Answer, Passage
 
 
 @dataclass(frozen=True)

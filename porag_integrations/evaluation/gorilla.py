@@ -8,9 +8,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ..answer import Answer
 from ..errors import PoragError, unknown
-from ..passage import Passage
+from ..results import Answer, Passage
 from .api_calls import CallMatcher, extract_call
 from .dataset import Dataset, Question, digest
 from .files import (

@@ -7,9 +7,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ..answer import Answer
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Answer, Passage
 from .dataset import Dataset, Question, digest
 from .files import read_records, reading_record, text_field
 from .overlap import overlap_scores, precision_recall, squad_words, without_citations

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..answer import Answer
-from ..passage import Passage
+from ..results import Answer, Passage
 from .dataset import Dataset, Question
 from .files import read_records, reading_record, text_field
 

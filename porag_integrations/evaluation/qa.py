@@ -5,9 +5,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ..answer import Answer
-from ..passage import Passage
-from ..words import answer_words
+from ..results import Answer, Passage
+from ..text.words import answer_words
 from .dataset import Dataset, Question
 from .overlap import overlap_scores, precision_recall, without_citations
 from .question_files import read_questions

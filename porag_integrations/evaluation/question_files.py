@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Passage
 from .dataset import Question, digest
 from .files import parse_json, read_text
 

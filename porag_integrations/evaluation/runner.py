@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from ..answer import Answer
 from ..errors import PoragError, unknown
 from ..index import Index
-from ..passage import Passage, Searcher
+from ..results import Answer, Passage, Searcher
 from .dataset import Dataset, Question
 from .measures import Row
 from .report import build_report

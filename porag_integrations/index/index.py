@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..errors import PoragError, unknown
-from ..passage import Passage
+from ..results import Passage
 from .chunking import Chunker
 from .embedding import GuardedEmbedder
 from .filters import compile_filter

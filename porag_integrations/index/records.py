@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Passage
 
 FORMAT_VERSION = 1
 Vectors = NDArray[np.float32]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import PoragError
-from ..passage import Passage
+from ..results import Passage
 from .metadata import clean
 from .models import SharedModel, plain_tokenizer, similar_lengths
 

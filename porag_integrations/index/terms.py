@@ -1,11 +1,11 @@
 """Text to keyword-search terms. Stored indexes depend on this: a change needs a new format version."""
 
 import re
-import threading
 import unicodedata
 
 import regex
-import Stemmer
+
+from ..text.words import stems
 
 # Scripts written without spaces, or with particles attached, are matched by characters and their pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -20,7 +20,6 @@ _COMMON = (
 )
 _STOP_WORDS = frozenset(_COMMON.split())
 _MAX_QUERY_TERMS = 256
-_per_thread = threading.local()
 
 
 def _words(text: str) -> list[str]:
@@ -33,19 +32,12 @@ def _words(text: str) -> list[str]:
     return words
 
 
-def _stems(words: list[str]) -> list[str]:
-    # A stemmer keeps state between calls.
-    if not hasattr(_per_thread, "stemmer"):
-        _per_thread.stemmer = Stemmer.Stemmer("english", 50_000)
-    return _per_thread.stemmer.stemWords(words)
-
-
 def document_terms(text: str) -> str:
-    return " ".join(_stems(_words(text)))
+    return " ".join(stems(_words(text)))
 
 
 def query_terms(query: str) -> list[str]:
     """Stop words count only in a query that has nothing else."""
     words = _words(query)
-    terms = dict.fromkeys(_stems([word for word in words if word not in _STOP_WORDS] or words))
+    terms = dict.fromkeys(stems([word for word in words if word not in _STOP_WORDS] or words))
     return list(terms)[:_MAX_QUERY_TERMS]

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..answer import Source
 from ..checks import check_number
 from ..errors import PoragError
-from ..program import Program
+from ..results import Source
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 
 

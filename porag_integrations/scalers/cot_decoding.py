@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..program import Program
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import clusters
 

@@ -14,7 +14,7 @@ from ..engine import tap
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence
 from ..errors import PoragError
-from ..program import Program
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import repeat
 

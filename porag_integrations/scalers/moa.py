@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from ..errors import PoragError
-from ..program import Program
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import similarity, vote
 

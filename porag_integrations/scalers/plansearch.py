@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ..job import Reply
-from ..program import Program
+from ..runtime.job import Reply
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import repeat
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..program import Program
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import repeat
 

@@ -5,8 +5,8 @@ The paper asks for the three phases in one reply. Small models drop its markers,
 
 from dataclasses import dataclass
 
-from ..job import Reply
-from ..program import Program
+from ..runtime.job import Reply
+from ..runtime.program import Program
 from .solver import Choice, Settings, Solver
 from .voting import repeat
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..job import Reply
-from ..program import Program
-from ..words import find_words
+from ..runtime.job import Reply
+from ..runtime.program import Program
+from ..text.words import find_words
 from .solver import Choice, Settings, Solver
 from .tree import Node
 from .voting import clusters, overlap

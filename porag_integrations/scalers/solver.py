@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor
 
-from ..answer import Event
-from ..atlas.answering import Task, answer
+from ..answering.writing import Task, answer
 from ..checks import check_number
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence as TokenSequence
-from ..engine.text import Transcript
 from ..errors import ContextFullError
-from ..job import Branch, Reply
-from ..program import Program, together
-from ..reply_cues import Evidence
-from ..reward_heads import POOLING, state_of
+from ..results import Event
+from ..rewards.cues import Evidence
+from ..rewards.heads import POOLING, state_of
+from ..runtime.job import Branch, Reply
+from ..runtime.program import Program, together
+from ..text.codec import Transcript
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from ..job import Reply
-from ..program import Program
-from ..words import find_words, proper_names, split_sentences, terms
+from ..runtime.job import Reply
+from ..runtime.program import Program
+from ..text.words import find_words, proper_names, split_sentences, terms
 from .solver import Choice, Solver
 
 _STATED_ANSWER = re.compile(r"\banswer(?: is|:)\s*(.+)", re.I)

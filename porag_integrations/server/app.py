@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from ..adapting import resolved
+from ..adapters.binding import resolved
 from ..errors import PoragError
 from .exchange import Exchange, describe_error, json_response
 from .metrics import Metrics

@@ -5,7 +5,7 @@ import secrets
 import time
 from typing import Any
 
-from ..answer import Answer, Event
+from ..results import Answer, Event
 from .requests import Call
 
 _EXTRAS = ("sources", "retrievals", "candidates", "warnings")

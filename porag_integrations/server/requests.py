@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..adapting import tool_choice_of
+from ..adapters.binding import tool_choice_of
 from ..checks import check_number
 from ..errors import PoragError, unknown
 from ..index.filters import compile_filter

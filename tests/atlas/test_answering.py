@@ -8,8 +8,8 @@ from itertools import count
 import pytest
 
 from porag_integrations import Index, Passage, Porag, PoragError
+from porag_integrations.answering.writing import NO_EVIDENCE
 from porag_integrations.atlas import RETRIEVALS, Adaptive, Always, Finding, Flare, MaskedDraft, Mlag
-from porag_integrations.atlas.answering import NO_EVIDENCE
 from porag_integrations.engine.sequence import Sequence
 from porag_integrations.evaluation.calibration import calibrate
 from tests import tiny

@@ -13,8 +13,8 @@ from porag_integrations.engine import tap
 from porag_integrations.engine.drafts import Draft, StepCosts
 from porag_integrations.engine.lookahead import Lookahead
 from porag_integrations.engine.sampling import Sampling
-from porag_integrations.engine.text import Codec, Transcript
 from porag_integrations.options import SPECULATIONS
+from porag_integrations.text.codec import Codec, Transcript
 from tests import tiny
 from tests.engine.helpers import (
     assert_close,

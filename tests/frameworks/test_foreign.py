@@ -14,7 +14,7 @@ from llama_index.core.schema import TextNode
 import langchain_ext as lc
 import llamaindex_ext as li
 from porag_integrations import Index, PoragError
-from porag_integrations.foreign import as_searcher
+from porag_integrations.search.foreign import as_searcher
 from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TEXTS, guess_until_read
 from tests.scripted import hashed_words, scripted
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from porag_integrations import Passage, PoragError
 from porag_integrations.index import Index
-from porag_integrations.passage import Searcher
+from porag_integrations.results import Searcher
 from tests.index.helpers import WordEmbedder, everything, numbered_texts, open_index
 
 MODES = ("hybrid", "vector", "keyword")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from porag_integrations import Passage
-from porag_integrations.reply_cues import NUM_CUES, Cues, Evidence
-from porag_integrations.reward_heads import split_state
+from porag_integrations.rewards.cues import NUM_CUES, Cues, Evidence
+from porag_integrations.rewards.heads import split_state
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
 from porag_training.objective import fit_blend, rank_correlations

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from porag_integrations import Index, Passage, PoragError
-from porag_integrations.engine.text import Codec
+from porag_integrations.text.codec import Codec
 from porag_training import Example, PoragConfig, load_examples, train
 from porag_training.raft import raft_example
 from porag_training.recipe import BUNDLED, load_recipe

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import pearsonr, rankdata, spearmanr
 
 from porag_integrations import Passage
-from porag_integrations.reply_cues import NUM_CUES
+from porag_integrations.rewards.cues import NUM_CUES
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
 from porag_training.objective import advantages, clip_gradients, final_rewards, head_loss, rank_correlations

@@ -15,8 +15,8 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
 from porag_integrations import Index, Porag, PoragError
-from porag_integrations.reply_cues import Evidence
-from porag_integrations.reward_heads import FILE, RewardHeads, split_state
+from porag_integrations.rewards.cues import Evidence
+from porag_integrations.rewards.heads import FILE, RewardHeads, split_state
 from porag_integrations.scalers import BestOfN
 from porag_training import PoragConfig, PoragTrainer, train
 from porag_training.recipe import load_recipe

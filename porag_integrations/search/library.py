@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .errors import PoragError
-from .passage import Passage, Searcher
+from ..errors import PoragError
+from ..results import Passage, Searcher
 
 
 class Library:

@@ -13,11 +13,11 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from .engine.text import Codec, Encoded, Message
-from .errors import PoragError, unknown
-from .passage import Passage
+from ..errors import PoragError, unknown
+from ..results import Passage
+from ..text.codec import Codec, Encoded, Message
+from ..text.words import find_names, find_words, proper_names
 from .tools import Tool, as_plain_turns, describe_tools, dialect_of, one_call_a_turn, parse_past_calls
-from .words import find_names, find_words, proper_names
 
 Question = str | Sequence[Message]
 

@@ -9,23 +9,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .answer import Retrieval, Source, Token
-from .conversation import Conversation, Prompt
-from .engine.constraint import Grammar
-from .engine.engine import Engine
-from .engine.meter import Meter
-from .engine.sampling import Confidence, Sampling
-from .engine.sequence import Sequence as TokenSequence
-from .engine.text import Codec, Transcript
-from .errors import ContextFullError
-from .library import Library
-from .passage import Passage
+from ..chat.conversation import Conversation, Prompt
+from ..chat.reply_parts import PartStream, Reader, opens_thinking
+from ..engine.constraint import Grammar
+from ..engine.engine import Engine
+from ..engine.meter import Meter
+from ..engine.sampling import Confidence, Sampling
+from ..engine.sequence import Sequence as TokenSequence
+from ..errors import ContextFullError
+from ..results import Passage, Retrieval, Source, Token
+from ..rewards.heads import RewardHeads
+from ..search.library import Library
+from ..text.codec import Codec, Transcript
 from .program import Program, Wait
-from .reply_parts import PartStream, Reader, opens_thinking
-from .reward_heads import RewardHeads
 
 if TYPE_CHECKING:
-    from .options import Options
+    from ..options import Options
 
 
 @dataclass

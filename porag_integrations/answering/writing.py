@@ -7,21 +7,20 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from ..answer import Retrieval, Source, Token
-from ..conversation import Conversation, Prompt
+from ..atlas.policies import Adaptive
+from ..atlas.queries import Finding
+from ..atlas.span import Signal, Span, span_end
+from ..chat.conversation import Conversation, Prompt
+from ..checking.support import find_support
 from ..engine import tap
 from ..engine.sampling import Confidence, Sampling
 from ..engine.sequence import Sequence as TokenSequence
-from ..engine.text import Transcript
 from ..errors import PoragError
-from ..job import Branch, Reply
-from ..library import Library
-from ..passage import Passage
-from ..program import Program
-from ..support import find_support
-from .policies import Adaptive
-from .queries import Finding
-from .span import Signal, Span, span_end
+from ..results import Passage, Retrieval, Source, Token
+from ..runtime.job import Branch, Reply
+from ..runtime.program import Program
+from ..search.library import Library
+from ..text.codec import Transcript
 
 NO_EVIDENCE = "The documents contain nothing relevant to this question."
 _CITATION_QUERIES = 16

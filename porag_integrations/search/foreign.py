@@ -3,13 +3,10 @@
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .errors import PoragError
-from .passage import Passage
-
-if TYPE_CHECKING:
-    pass
+from ..errors import PoragError
+from ..results import Passage
 
 # How many more passages a vector store is asked for when a filter will drop some of them.
 _FILTER_MARGIN = 20
@@ -54,9 +51,9 @@ class ForeignSearcher:
 
 
 def _passage(item: Any, rank: int) -> Passage:
-    from .index.frameworks import document_parts
-    from .index.metadata import clean
-    from .index.records import Record, digest_of
+    from ..index.frameworks import document_parts
+    from ..index.metadata import clean
+    from ..index.records import Record, digest_of
 
     text, metadata, own_id = document_parts(item)
     scores = (getattr(item, "score", None), metadata.get("relevance_score"))
@@ -68,7 +65,7 @@ def _passage(item: Any, rank: int) -> Passage:
 
 def _matching(passages: list[Passage], where: Mapping[str, Any] | None) -> list[Passage]:
     """Runs the index's own compiled filter, so that one filter means one thing everywhere."""
-    from .index.filters import compile_filter, field_values
+    from ..index.filters import compile_filter, field_values
 
     if (allowed := compile_filter(where)) is None:
         return passages

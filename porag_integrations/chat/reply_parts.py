@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from .answer import Event, Token, ToolCall
+from ..results import Event, Token, ToolCall
 from .tools import OPEN, read_calls
 
 _THINK, _THOUGHT = "<think>", "</think>"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import regex
 
-from .passage import Passage
-from .words import answer_words, find_names, split_sentences, terms
+from ..results import Passage
+from ..text.words import answer_words, find_names, split_sentences, terms
 
 _BRIEF_WORDS = 4
 _ENOUGH_NEW_TERMS = 3

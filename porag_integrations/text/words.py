@@ -150,9 +150,14 @@ def _is_capitalised(word: Word) -> bool:
 def _terms_of(word: str) -> tuple[str, ...]:
     if _IS_UNSPACED.match(word):  # No spaces to go by, so pairs of characters stand for words.
         return tuple(word[index : index + 2] for index in range(max(len(word) - 1, 1)))
-    if not hasattr(_stemmers, "english"):
-        _stemmers.english = Stemmer.Stemmer("english")
     folded = regex.sub(
         r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word.casefold().replace("’", "'"))
     )
-    return tuple(_stemmers.english.stemWords([part for part in folded.split("-") if part]))
+    return tuple(stems([part for part in folded.split("-") if part]))
+
+
+def stems(words: list[str]) -> list[str]:
+    """The English stems of words in lower case."""
+    if not hasattr(_stemmers, "english"):
+        _stemmers.english = Stemmer.Stemmer("english", 50_000)
+    return _stemmers.english.stemWords(words)

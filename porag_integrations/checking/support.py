@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from .passage import Passage
-from .words import split_sentences, terms
+from ..results import Passage
+from ..text.words import split_sentences, terms
 
 _MIN_NEW_SHARE = 0.2  # Of a sentence's own terms, for a passage to be cited on their account.
 

@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from .engine.sequence import Sequence
-from .errors import PoragError
-from .reply_cues import NUM_CUES, Cues
+from ..engine.sequence import Sequence
+from ..errors import PoragError
+from .cues import NUM_CUES, Cues
 
 FILE = "reward_heads.safetensors"
 FORMAT = 1

@@ -1,0 +1,1 @@
+"""From a question to an `Answer`. Start reading at respond.py."""

@@ -1,0 +1,1 @@
+"""The reward heads that PORAG trains, and that Best-of-N rates with."""
