@@ -20,6 +20,7 @@ cookbooks: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # DATA is the folder of benchmark samples that docs/quality.md describes.

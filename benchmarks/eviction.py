@@ -18,6 +18,7 @@ import torch
 from benchmarks.common import SMALL, Case, filler, hotpot_cases, row
 from porag_integrations import Porag
 from porag_integrations.chat.conversation import Conversation
+from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.critic import Critic, Random, Retention, SnapKV
 from porag_integrations.engine.cache import KVCache
 from porag_integrations.engine.drafts import Draft
@@ -47,11 +48,12 @@ def resumed(file: Path, trials: list[Callable[[], dict[str, Any]]]) -> list[dict
 
 def divergences(rag: Porag, case: Case) -> dict[str, float]:
     """Mean KL from the full cache over its greedy answer, after one cut at the end of the prompt."""
-    engine, prompt = rag._engine, Conversation(case.question).prompt(rag._codec, case.passages)
+    engine = rag._backend.engine
+    prompt = build_prompt(Conversation(case.question), rag._backend.codec, case.passages)
     tokens = prompt.encoded.tokens
     never = Retention(SnapKV(window=64)).plan(tokens, 10**9, None, [])  # It only keeps the latest queries.
     whole = Sequence(
-        tokens, Sampling(), ANSWER_TOKENS, rag._end_tokens, drafting=Lookup().start(), eviction=never
+        tokens, Sampling(), ANSWER_TOKENS, rag._backend.end_tokens, drafting=Lookup().start(), eviction=never
     )
     engine.submit(whole)
     engine.wait(lambda: not whole.running)

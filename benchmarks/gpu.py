@@ -53,9 +53,13 @@ def main() -> None:
 
     def ours(engine: Engine, prompts: torch.Tensor) -> None:
         watched = {"observes": True, "pooling": 2.0}  # As under ATLAS.
-        engine.generate(
-            [Sequence(prompt, Sampling(), arguments.new, **watched) for prompt in prompts.tolist()]
-        )
+        sequences = [Sequence(prompt, Sampling(), arguments.new, **watched) for prompt in prompts.tolist()]
+        for sequence in sequences:
+            engine.submit(sequence)
+        engine.wait(lambda: not any(sequence.running for sequence in sequences))
+        for sequence in sequences:
+            engine.release(sequence)
+            assert sequence.error is None, sequence.error
 
     backbone = Backbone(model, borrowed=False, flash=flash)
     plain, graphs = (Engine(backbone, prefix_cache_bytes=0, cuda_graphs=on) for on in (False, True))

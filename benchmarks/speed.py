@@ -26,6 +26,7 @@ from benchmarks.common import SMALL, Case, hotpot_cases, row, timed
 from porag_integrations import Answer, Porag
 from porag_integrations.atlas import Adaptive
 from porag_integrations.chat.conversation import Conversation
+from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.engine.engine import Engine
 from porag_integrations.engine.loading import load_model
 from porag_integrations.options import SPECULATIONS
@@ -54,7 +55,7 @@ class Bench:
         return AutoModelForCausalLM.from_pretrained(SMALL, dtype=torch.float32)
 
     def prompt(self, case: Case) -> str:
-        return Conversation(case.question).prompt(self.rag._codec, case.passages).encoded.text
+        return build_prompt(Conversation(case.question), self.rag._backend.codec, case.passages).encoded.text
 
     def cases(self, count: int) -> list[Case]:
         """The first questions whose prompts are near PROMPT_TOKENS, and whose answers reach the limit."""
@@ -79,7 +80,7 @@ class Bench:
         return self.rag.ask(case.question, index=case, retrieval=WATCHING if watch else "once", **options)
 
     def cold(self, case: Case, **options: Any) -> Answer:
-        self.rag._engine.scheduler.prefixes.clear()
+        self.rag._backend.engine.scheduler.prefixes.clear()
         return self.ask(case, **options)
 
     def decodes(self, cases: Sequence[Case]) -> dict[str, list[Answer]]:
@@ -126,12 +127,14 @@ def request(bench: Bench) -> None:
 def _stepwise(rag: Porag, case: Case, policy: Any) -> Iterator[None]:
     """Prefills at once; then each `next` runs one step of the answer, with all the work that follows it."""
     rag = copy.copy(rag)
-    rag._engine = engine = Engine(rag._engine.backbone)
+    rag._backend = copy.copy(rag._backend)
+    rag._backend.engine = engine = Engine(rag._backend.engine.backbone)
+    rag._backend.wait, rag._backend.release = engine.wait, engine.release
     options = {"index": case, "retrieval": policy, "speculation": "none"}
     rag.ask(case.question, max_new_tokens=1, **options)
 
     def steps() -> Iterator[None]:
-        for wait in rag._answer(rag._job(case.question, options), streams=False):
+        for wait in rag._program(case.question, options, streams=False):
             while not wait.ready():
                 with engine._turn():
                     engine._step()

@@ -8,7 +8,6 @@ from contextlib import aclosing, closing
 from itertools import count
 from typing import Any, Self
 
-from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
@@ -16,9 +15,10 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
-from porag_integrations import BusyError, Event, Porag, PoragError
+from porag_integrations import BusyError, Event, PoragError
 from porag_integrations.adapters.binding import bind, merged, resolved, tool_choice_of
 
+from .base import HoldsPorag
 from .events import aoutput_of, foreseen_run, output_of
 from .messages import to_messages
 from .replies import to_chunk, to_reply
@@ -28,15 +28,13 @@ _OWN_FIELDS = ("max_retries", "streaming")
 _ALIASES = {"max_tokens": "max_new_tokens", "timeout": "time_limit"}
 
 
-class ChatPorag(BaseChatModel):
+class ChatPorag(HoldsPorag, BaseChatModel):
     """A local chat model that, given an index, retrieves before and while it answers.
 
     Takes the arguments of `Porag`, or `rag=` to share one. Any option of `Porag.ask` can be given here and to
     each call. Sources and searches are in a reply's `response_metadata`, and citations in `content_blocks`.
     """
 
-    rag: Porag = Field(exclude=True, repr=False)
-    options: dict[str, Any] = Field(exclude=True)
     max_retries: int = Field(default=2, ge=0)  # When the engine's queue is full.
     streaming: bool = False
     _current_run: Any = None
@@ -52,14 +50,6 @@ class ChatPorag(BaseChatModel):
         super().__init__(**own, **bind(_renamed(settings if model is None else {"model": model, **settings})))
 
     @property
-    def model_name(self) -> str:
-        return self.rag.model_name
-
-    @property
-    def _llm_type(self) -> str:
-        return "porag"
-
-    @property
     def _identifying_params(self) -> dict[str, Any]:
         described = self.rag.describe(**self.options)
         return {"model_name": self.model_name, "settings": described}
@@ -68,9 +58,6 @@ class ChatPorag(BaseChatModel):
         options = resolved(self.rag, self.options)
         defaults = {"temperature": options.temperature, "max_tokens": options.answer_tokens}
         return super()._get_ls_params(stop or list(options.stops), **(defaults | kwargs))
-
-    def get_token_ids(self, text: str) -> list[int]:
-        return (self.custom_get_token_ids or self.rag.tokenize)(text)
 
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: Any = None, strict: bool | None = None, **kwargs: Any
@@ -131,7 +118,7 @@ class ChatPorag(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
+        run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
         return self._result(list(self._run(messages, stop, run_manager, kwargs))[-1])
@@ -140,7 +127,7 @@ class ChatPorag(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
         return self._result([event async for event in self._arun(messages, stop, run_manager, kwargs)][-1])
@@ -149,7 +136,7 @@ class ChatPorag(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
+        run_manager: Any = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         with closing(self._run(messages, stop, run_manager, kwargs)) as events:
@@ -160,7 +147,7 @@ class ChatPorag(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        run_manager: Any = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         async with aclosing(self._arun(messages, stop, run_manager, kwargs)) as events:

@@ -4,14 +4,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, 
 from contextlib import aclosing, closing
 from typing import Any, Self
 
-from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseLLM, LanguageModelInput
 from langchain_core.outputs import Generation, GenerationChunk, LLMResult
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
-from pydantic import Field
 
-from porag_integrations import Answer, Event, Porag
+from porag_integrations import Answer, Event
 from porag_integrations.adapters.binding import (
     aask_many,
     answer_details,
@@ -21,6 +19,7 @@ from porag_integrations.adapters.binding import (
     token_counts,
 )
 
+from .base import HoldsPorag
 from .caching import cache_for
 from .events import aoutput_of, output_of
 from .messages import keeping_roles, to_question
@@ -29,34 +28,20 @@ from .messages import keeping_roles, to_question
 _RUN_KEYWORDS = ("stop", "callbacks", "tags", "metadata", "run_name", "run_id")
 
 
-class PoragLLM(BaseLLM):
+class PoragLLM(HoldsPorag, BaseLLM):
     """A local model that, given an index, retrieves before and while it answers.
 
     Takes the arguments of `Porag`, or `rag=` to share one. Any option of `Porag.ask` can be given here and to
     each call. Sources, searches and usage are in each generation's `generation_info`.
     """
 
-    rag: Porag = Field(exclude=True, repr=False)
-    options: dict[str, Any] = Field(exclude=True)
-
     def __init__(self, model: Any = None, **settings: Any) -> None:
         own = {name: settings.pop(name) for name in BaseLLM.model_fields if name in settings}
         super().__init__(**own, **bind(settings if model is None else {"model": model, **settings}))
 
     @property
-    def model_name(self) -> str:
-        return self.rag.model_name
-
-    @property
-    def _llm_type(self) -> str:
-        return "porag"
-
-    @property
     def _identifying_params(self) -> dict[str, Any]:
         return self.rag.describe(**self.options)
-
-    def get_token_ids(self, text: str) -> list[int]:
-        return (self.custom_get_token_ids or self.rag.tokenize)(text)
 
     def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
         return keeping_roles(super()._convert_input(model_input))
@@ -93,11 +78,7 @@ class PoragLLM(BaseLLM):
         return await run(self, inputs, config, return_exceptions=return_exceptions, **kwargs)
 
     def _generate(
-        self,
-        prompts: list[str],
-        stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, prompts: list[str], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> LLMResult:
         if len(prompts) != 1:  # `run_manager` is the first prompt's only, so a batch reports no tokens.
             return self._result(self.rag.ask_many(map(to_question, prompts), **self._options(stop, kwargs)))
@@ -105,11 +86,7 @@ class PoragLLM(BaseLLM):
         return self._result([event.answer for event in events if event.answer])
 
     async def _agenerate(
-        self,
-        prompts: list[str],
-        stop: list[str] | None = None,
-        run_manager: AsyncCallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, prompts: list[str], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> LLMResult:
         if len(prompts) != 1:
             questions = list(map(to_question, prompts))
@@ -118,32 +95,20 @@ class PoragLLM(BaseLLM):
         return self._result([event.answer async for event in events if event.answer])
 
     def _stream(
-        self,
-        prompt: str,
-        stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[GenerationChunk]:
         with closing(self._run(prompt, stop, run_manager, kwargs)) as events:
             yield from map(self._chunk, events)
 
     async def _astream(
-        self,
-        prompt: str,
-        stop: list[str] | None = None,
-        run_manager: AsyncCallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[GenerationChunk]:
         async with aclosing(self._arun(prompt, stop, run_manager, kwargs)) as events:
             async for event in events:
                 yield self._chunk(event)
 
     def _run(
-        self,
-        prompt: str,
-        stop: list[str] | None,
-        run: CallbackManagerForLLMRun | None,
-        call: Mapping[str, Any],
+        self, prompt: str, stop: list[str] | None, run: Any, call: Mapping[str, Any]
     ) -> Generator[Event, None, None]:
         with closing(
             output_of(self.rag.stream(to_question(prompt), **self._options(stop, call)), run)
@@ -154,11 +119,7 @@ class PoragLLM(BaseLLM):
                 yield event
 
     async def _arun(
-        self,
-        prompt: str,
-        stop: list[str] | None,
-        run: AsyncCallbackManagerForLLMRun | None,
-        call: Mapping[str, Any],
+        self, prompt: str, stop: list[str] | None, run: Any, call: Mapping[str, Any]
     ) -> AsyncGenerator[Event, None]:
         started = self.rag.astream(to_question(prompt), **self._options(stop, call))
         async with aclosing(aoutput_of(started, run)) as events:

@@ -24,4 +24,6 @@ class MissingExtraError(PoragError, ImportError):
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> PoragError:
     """The error for a name outside a known set."""
-    return PoragError(f"Unknown {kind} {name!r}. Valid: {', '.join(map(str, valid))}.")
+    return PoragError(
+        f"Unknown {kind} {name!r}. Valid: {', '.join(str(item) for item in valid if item is not None)}."
+    )

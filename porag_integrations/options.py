@@ -1,23 +1,21 @@
-"""The options of `Porag` and of each call: one list, one validation, for every entry point."""
+"""The options of `Porag` and of each call.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+Each is declared here alone: its check, its flag, its server field and its row in docs/options.md follow from
+its line. The command line reads this module for `--help`, so it must not import torch.
+"""
+
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from .atlas import RETRIEVALS, Adaptive, Once
-from .chat.conversation import Prompt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, InstanceOf
+
 from .chat.tools import Tool, forced_tools, parse_tools
-from .checks import check_choice, check_json, check_number, resolve
-from .critic.retention import EVICTIONS, MIN_BUDGET, Retention
+from .checks import STRICT, check_json, explained, plain_number, resolve
 from .engine.drafts import Drafter
 from .engine.lookahead import Lookahead
 from .engine.lookup import Lookup
-from .engine.sequence import Eviction
 from .errors import PoragError, unknown
-from .results import Searcher
-from .scalers import SCALERS, Scaler
-from .scalers.solver import MAX_SAMPLES
 from .search.foreign import as_searcher
 
 SPECULATIONS: dict[str, Drafter | None] = {
@@ -26,164 +24,75 @@ SPECULATIONS: dict[str, Drafter | None] = {
     "lookup": Lookup(),
     "lookahead": Lookahead(),
 }
-SAMPLING_OPTIONS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
+MAX_SAMPLES = 64
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
 _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
-# name: (lowest, highest, whole)
-_RANGES: dict[str, tuple[float, float, bool]] = {
-    "max_passages": (1, 200, True),
-    "min_relevance": (0, 1, False),
-    "trigger_threshold": (0.001, 1000, False),
-    "kv_budget": (MIN_BUDGET, 10**9, True),
-    "kv_compression": (0, 0.99, False),
-    "samples": (1, MAX_SAMPLES, True),
-    "token_budget": (1, 10**9, True),
-    "time_limit": (0.001, 10**7, False),
-    "temperature": (0, 100, False),
-    "max_new_tokens": (1, 10**7, True),
-    "top_p": (0, 1, False),
-    "top_k": (0, 10**9, True),
-    "min_p": (0, 1, False),
-    "repetition_penalty": (0.001, 100, False),
-    "no_repeat_ngram_size": (0, 1000, True),
-    "seed": (-(2**63), 2**64, True),
-}
+
+Policy = Any  # A policy object, or its name in a registry.
+Schema = Annotated[Any, AfterValidator(lambda schema: check_json("json_schema", schema))]
 
 
-@dataclass(frozen=True)
-class Options:
-    """docs/options.md describes each."""
+def option(default: Any, meaning: str, clients: bool = False, **bounds: Any) -> Any:
+    """With `clients`, a server's client may set it: it names no file or model, and lifts no memory limit."""
+    return Field(default, description=meaning, json_schema_extra={"clients": clients}, **bounds)
 
-    index: Searcher | None = None
-    retrieval: str | Adaptive | Once | None = None
-    max_passages: int = 6
-    where: Mapping[str, Any] | None = None
-    min_relevance: float = 1e-4
-    answer_style: str = "full"
-    instructions: str | None = None
-    trigger_threshold: float | None = None
-    kv_budget: int | None = None
-    kv_compression: float | None = None
-    eviction: str | Retention | None = None
-    scaler: str | Scaler | None = None
-    samples: int | None = None
-    speculation: str | Drafter = "auto"
-    token_budget: int | None = None
-    time_limit: float | None = None
-    temperature: float | None = None
-    max_new_tokens: int | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    min_p: float | None = None
-    repetition_penalty: float | None = None
-    no_repeat_ngram_size: int | None = None
-    seed: int | None = None
-    stop: str | Sequence[str] | None = None
-    tools: Sequence[Mapping[str, Any]] | None = None
-    tool_choice: str | None = None
-    parallel_tool_calls: bool | None = None
-    json_schema: Mapping[str, Any] | None = None
 
-    def __post_init__(self) -> None:
-        for name, (low, high, whole) in _RANGES.items():
-            optional = getattr(Options, name) is None
-            check_number(name, getattr(self, name), low, high, whole=whole, optional=optional)
-        object.__setattr__(self, "index", as_searcher(self.index))
-        check_choice("answer_style", self.answer_style, _DEFAULT_ANSWER_TOKENS)
-        if self.index is not None and not isinstance(self.index, Searcher):
-            raise PoragError(
-                f"index must be an Index or have its search method, not {type(self.index).__name__}."
-            )
-        if not isinstance(self.where, Mapping | None):
-            raise PoragError('where must be a dict such as {"team": "a"}.')
-        if not isinstance(self.instructions, str | None):
-            raise PoragError("instructions must be a string.")
-        _ = self.retrieval_policy, self.drafter, self.retention, self.scaler_policy, self.stops
-        if not isinstance(self.tool_choice, str | None):
-            raise PoragError('tool_choice must be "auto", "none", "required" or the name of a tool.')
-        if not isinstance(self.parallel_tool_calls, bool | None):
-            raise PoragError("parallel_tool_calls must be True or False.")
-        if self.json_schema is not None:
-            object.__setattr__(self, "json_schema", check_json("json_schema", self.json_schema))
-        _ = self.forced_tools
+class Options(BaseModel, frozen=True):
+    model_config = STRICT
 
-    def updated(self, changes: Mapping[str, Any]) -> "Options":
-        valid = [option.name for option in fields(self)]
-        for name in changes:
-            if name not in valid:
-                raise unknown("option", name, valid)
-        if not changes:
-            return self
-        new = replace(self, **changes)
-        # Switching a feature off takes its inherited settings with it.
-        idle = [name for name in new._idle() if name not in changes and name not in self._idle()]
-        return new.updated(dict.fromkeys(idle))
+    # fmt: off
+    index: Annotated[Any, BeforeValidator(as_searcher)] = option(
+        None, "An `Index`, a framework's retriever, or any object with `search(query, k, where)`")
+    retrieval: Policy = option(
+        None, "`atlas` (the default with an index), `once`, `none`, `dragin`, `flare` or `atlas_paper`", True)
+    max_passages: int = option(6, "The most passages read", True, ge=1, le=200)
+    where: InstanceOf[Mapping] | None = option(None, "A metadata filter for every search")
+    min_relevance: float = option(
+        1e-4, "Refuse if the reranker scores every passage lower; 0 always answers", True, ge=0, le=1)
+    trigger_threshold: float | None = option(
+        None, "Multiplies every trigger's threshold: above 1 hops less often", True, ge=0.001, le=1000)
+    answer_style: Literal["full", "short"] = option("full", "`short` gives a few words on one line", True)
+    instructions: str | None = option(None, "Added to the system message", True)
+    kv_budget: int | None = option(None, "The most cache entries for each head", ge=64)
+    kv_compression: float | None = option(None, "The share of the cache to drop", ge=0, le=0.99)
+    eviction: Policy = option(None, "Which entries stay: `critic` (default), `snapkv`, `latest` or `random`")
+    speculation: Policy = option("auto", "`none`, `lookup` or `lookahead`. It never changes the text")
+    scaler: Policy = option(None, "A test-time scaler, such as `auto` or `best_of_n`", True)
+    samples: int | None = option(None, "The scaler's width", True, ge=1, le=MAX_SAMPLES)
+    token_budget: int | None = option(
+        None, "The most tokens generated, with discarded drafts and all branches", True, ge=1, le=10**9)
+    time_limit: float | None = option(
+        None, "Seconds, checked between steps: a search is not interrupted", True, ge=0.001, le=10**7)
+    max_new_tokens: int | None = option(None, "The answer's length: 256, or 24 if `short`", ge=1, le=10**7)
+    temperature: float | None = option(None, "Greedy by default, or the scaler's own", True, ge=0, le=100)
+    top_p: float | None = option(None, "As in transformers", True, ge=0, le=1)
+    top_k: int | None = option(None, "As in transformers", True, ge=0, le=10**9)
+    min_p: float | None = option(None, "As in transformers", True, ge=0, le=1)
+    repetition_penalty: float | None = option(None, "As in transformers", True, ge=0.001, le=100)
+    no_repeat_ngram_size: int | None = option(None, "As in transformers", ge=0, le=1000)
+    seed: int | None = option(
+        None, "Gives the same sample alone, in a batch and under speculation", True, ge=-(2**63), le=2**64)
+    stop: Any = option(None, "Up to 64 strings of up to 1,000 characters that end the text", True)
+    json_schema: Schema | None = option(None, "Holds the answer to this JSON schema")
+    tools: Any = option(None, "Up to 128 tools that the model may call, in OpenAI's form")
+    tool_choice: str | None = option(None, "`auto` (default), `none`, `required` or a tool's name")
+    parallel_tool_calls: bool | None = option(None, "If false, only the first call is returned")
+    # fmt: on
 
-    def check_complete(self) -> None:
-        """Refuse what would be ignored. Defaults may be incomplete, since a call can supply the rest."""
-        for message in self._idle().values():
-            raise PoragError(message)
-        if self.json_schema is not None and self.offered_tools:
-            raise PoragError("json_schema leaves no way to call a tool: pass it or tools, not both.")
-        if self.answer_style == "short" and (self.offered_tools or self.json_schema is not None):
-            raise PoragError('answer_style="short" cannot be combined with tools or json_schema.')
-        if self.no_repeat_ngram_size and (self.forced_tools or self.json_schema is not None):
-            raise PoragError("JSON repeats itself, so no_repeat_ngram_size must be 0 when it is enforced.")
+    def __init__(self, **values: Any) -> None:
+        if strangers := values.keys() - type(self).model_fields.keys():
+            raise unknown("option", min(strangers), type(self).model_fields)
+        with explained():
+            super().__init__(**{name: plain_number(value) for name, value in values.items()})
+        _ = self.drafter, self.stops, self.forced_tools  # Each refuses a bad value.
 
-    def _idle(self) -> dict[str, str]:
-        """The options that are set but could have no effect, each with the reason."""
-        is_bounded = self.kv_budget is not None or self.kv_compression is not None or self.retention.pressure
-        needs = {
-            "retrieval": (
-                self.index is not None or self.retrieval_policy is None,
-                'Retrieval needs an index: pass index=, or retrieval="none".',
-            ),
-            "where": (
-                self.index is not None or not self.where,
-                "where filters an index, but there is none: pass index=.",
-            ),
-            "trigger_threshold": (
-                isinstance(self.retrieval_policy, Adaptive),
-                "trigger_threshold needs an index and an adaptive retrieval mode.",
-            ),
-            "samples": (
-                self.scaler,
-                'samples is the width of a scaler: pass one, such as scaler="self_consistency".',
-            ),
-            "tool_choice": (
-                self.tools or self.tool_choice in ("auto", "none"),
-                "tool_choice asks for a call, but there are no tools: pass tools=.",
-            ),
-            "eviction": (
-                is_bounded,
-                "eviction only chooses what to drop: pass kv_budget or kv_compression too.",
-            ),
-        }
-        return {
-            name: why for name, (met, why) in needs.items() if not met and getattr(self, name) is not None
-        }
-
-    @cached_property
-    def retrieval_policy(self) -> Adaptive | Once | None:
-        default = "none" if self.index is None else "atlas"
-        policy = resolve(
-            "retrieval", default if self.retrieval is None else self.retrieval, RETRIEVALS, Adaptive | Once
-        )
-        if isinstance(policy, Adaptive) and self.trigger_threshold is not None:
-            return policy.scaled(self.trigger_threshold)
-        return policy
-
-    @cached_property
-    def retention(self) -> Retention:
-        return resolve("eviction", "critic" if self.eviction is None else self.eviction, EVICTIONS, Retention)
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
 
     @cached_property
     def drafter(self) -> Drafter | None:
         return resolve("speculation", self.speculation, SPECULATIONS, Drafter)
-
-    @cached_property
-    def scaler_policy(self) -> Scaler | None:
-        return None if self.scaler is None else resolve("scaler", self.scaler, SCALERS, Scaler)
 
     @cached_property
     def offered_tools(self) -> list[Tool]:
@@ -196,11 +105,11 @@ class Options:
 
     @cached_property
     def stops(self) -> tuple[str, ...]:
-        stops = [self.stop] if isinstance(self.stop, str) else () if self.stop is None else self.stop
+        stops = [] if self.stop is None else self.stop
+        if isinstance(stops, str):
+            stops = [stops]
         is_list = isinstance(stops, list | tuple) and len(stops) <= _MAX_STOPS
-        if not is_list or not all(
-            isinstance(stop, str) and 0 < len(stop) <= _MAX_STOP_CHARS for stop in stops
-        ):
+        if not is_list or not all(isinstance(s, str) and 0 < len(s) <= _MAX_STOP_CHARS for s in stops):
             raise PoragError(
                 f"stop must be up to {_MAX_STOPS} strings of 1 to {_MAX_STOP_CHARS:,} characters."
             )
@@ -211,11 +120,4 @@ class Options:
         return self.max_new_tokens or _DEFAULT_ANSWER_TOKENS[self.answer_style]
 
     def sampling_settings(self) -> dict[str, Any]:
-        return {name: value for name in SAMPLING_OPTIONS if (value := getattr(self, name)) is not None}
-
-    def plan_eviction(self, prompt: Prompt, lead: Sequence[int], num_fresh: int) -> Eviction | None:
-        fresh = prompt.passage_ranges[len(prompt.passage_ranges) - num_fresh :]
-        protected = [prompt.token_range(c) for c in (prompt.question_range, prompt.instruction_range, *fresh)]
-        return self.retention.plan(
-            [*prompt.encoded.tokens, *lead], self.kv_budget, self.kv_compression, protected
-        )
+        return {name: value for name in _SAMPLING if (value := getattr(self, name)) is not None}

@@ -3,29 +3,19 @@
 import dataclasses
 import os
 import threading
-import time
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence, Sized
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
-from .answering.writing import answer, refusal
-from .chat.conversation import Conversation, Question
-from .chat.tools import asks_for_strict, dialect_of
-from .checking.support import invented_markers
-from .checks import check_number
-from .engine.constraint import Grammars
-from .engine.engine import Engine
-from .engine.loading import end_tokens_of, load_model
+from .answering.plan import Plan
+from .answering.respond import prepare, respond
+from .backends import open_backend
+from .chat.conversation import Question
 from .errors import PoragError
-from .options import SAMPLING_OPTIONS, Options
-from .results import Answer, Candidate, Event, Searcher, Usage
+from .results import Answer, Event, Searcher
 from .rewards.heads import RewardHeads
 from .runtime.aio import iterate_in_thread
-from .runtime.job import Branch, Job
 from .runtime.program import Program, drive, together
-from .scalers import Choice, Scaler, Solver
-from .search.library import Library
-from .text.codec import Codec
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -54,11 +44,8 @@ class Porag:
         prefix_cache_bytes: int = 1 << 30,
         **options: Any,
     ) -> None:
-        defaults = Options().updated({"index": index, **options})  # Mistakes show before the model loads.
-        check_number("max_batch_size", max_batch_size, 1, 1024, whole=True)
-        check_number("max_queue_size", max_queue_size, 0, whole=True)
-        check_number("prefix_cache_bytes", prefix_cache_bytes, 0, whole=True)
-        self._loaded = load_model(
+        defaults = Plan(index=index, **options)  # Mistakes show before the model loads.
+        self._backend = open_backend(
             model,
             tokenizer=tokenizer,
             adapter=adapter,
@@ -66,26 +53,15 @@ class Porag:
             dtype=dtype,
             quantization=quantization,
             attention=attention,
-        )
-        self._adapter = None if adapter is None else os.fspath(adapter)
-        self._codec = Codec(self._loaded.tokenizer)
-        self._engine = Engine(
-            self._loaded.backbone,
+            cuda_graphs=cuda_graphs,
             max_batch_size=max_batch_size,
             max_queue_size=max_queue_size,
             prefix_cache_bytes=prefix_cache_bytes,
-            cuda_graphs=cuda_graphs,
         )
-        self._end_tokens = end_tokens_of(self._loaded.backbone.model, self._loaded.tokenizer)
-        self._grammars = Grammars(self._loaded.tokenizer, self._end_tokens)
-        hidden_size = self._loaded.backbone.config.hidden_size
-        self._heads = None if self._adapter is None else RewardHeads.beside(self._adapter, hidden_size)
-        # As in transformers, the checkpoint's generation config gives the filters.
-        config = getattr(self._loaded.backbone.model, "generation_config", None)
-        unset = [
-            name for name in SAMPLING_OPTIONS if name != "temperature" and getattr(defaults, name) is None
-        ]
-        self._defaults = defaults.updated({name: getattr(config, name, None) for name in unset})
+        self._adapter = None if adapter is None else os.fspath(adapter)
+        self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
+        # As in transformers, the checkpoint's generation config gives the filters that the caller did not.
+        self._defaults = defaults.updated({**self._backend.sampling_defaults, **defaults.sampling_settings()})
 
     @property
     def index(self) -> Searcher | None:
@@ -93,30 +69,27 @@ class Porag:
 
     @property
     def model_name(self) -> str:
-        return self._loaded.name
+        return self._backend.name
 
     @property
     def context_length(self) -> int:
         """The most tokens that a prompt and its answer can have together."""
-        return self._engine.backbone.context_length
+        return self._backend.context_length
 
     def tokenize(self, text: str) -> list[int]:
-        return self._codec.encode(text)
+        return self._backend.codec.encode(text)
 
     def describe(self, **options: Any) -> dict[str, Any]:
         """The model, the options and the index's state, as plain data: all that decides an answer."""
-        resolved = self._defaults.updated(options)
-        settings = {field.name: getattr(resolved, field.name) for field in dataclasses.fields(resolved)}
+        plan = self._defaults.updated(options)
+        settings = plan.as_dict() | {"retrieval": plan.retrieval_policy}
         index = settings.pop("index")
-        backbone = self._engine.backbone
         return {
             "model": self.model_name,
             "adapter": self._adapter,
-            "weights": backbone.weights_stamp(),
-            "device": str(backbone.device),
-            "precision": self._loaded.precision,
-            "index": None if index is None else getattr(index, "fingerprint", None) or _plain(index),
-            "options": _plain(settings | {"retrieval": resolved.retrieval_policy}),
+            **self._backend.describe(),
+            "index": getattr(index, "fingerprint", None) or _plain(index),
+            "options": _plain(settings),
         }
 
     def ask(self, question: Question, **options: Any) -> Answer:
@@ -127,7 +100,7 @@ class Porag:
 
     def stream(self, question: Question, **options: Any) -> Generator[Event, None, None]:
         """Events as they happen, ending with "done". Closing the generator cancels the work."""
-        return self._events(self._job(question, options))
+        return self._events(self._program(question, options, streams=True))
 
     async def aask(self, question: Question, **options: Any) -> Answer:
         done = [event async for event in self.astream(question, **options)][-1]
@@ -135,8 +108,10 @@ class Porag:
         return done.answer
 
     async def astream(self, question: Question, **options: Any) -> AsyncGenerator[Event, None]:
-        events = iterate_in_thread(lambda cancelled: self._events(self._job(question, options), cancelled))
-        async with aclosing(events):
+        def start(cancelled: threading.Event) -> Generator[Event, None, None]:
+            return self._events(self._program(question, options, streams=True), cancelled)
+
+        async with aclosing(iterate_in_thread(start)) as events:
             async for event in events:
                 yield event
 
@@ -164,129 +139,55 @@ class Porag:
         `overrides` holds further options for each question. `on_answer(position, answer)` is called as each
         finishes. With `return_exceptions`, a question's error takes its answer's place and the rest go on.
         """
-        if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
-            raise PoragError("ask_many takes a list of questions; use ask for one.")
-        questions = list(questions)
-        if on_answer is not None and not callable(on_answer):
-            raise PoragError("on_answer must be a function of (position, answer).")
-        if not isinstance(overrides, Sequence | None) or not all(
-            isinstance(o, Mapping) for o in overrides or ()
-        ):
-            raise PoragError("overrides must be a list with a dict of options for each question.")
-        if overrides is not None and len(overrides) != len(questions):
-            raise PoragError(f"There are {len(questions)} questions but {len(overrides)} overrides.")
+        questions, overrides = checked_batch(questions, overrides, on_answer)
         self._defaults.updated(options)  # A mistake in these is the call's, not one question's.
+        answers: list[Any] = [None] * len(questions)
 
-        def one(position: int) -> Program[Answer | Exception]:
-            result: Answer | Exception
+        def one(position: int) -> Program[None]:
             try:
-                job = self._job(
-                    questions[position], {**options, **(overrides[position] if overrides else {})}
+                program = self._program(
+                    questions[position], {**options, **overrides[position]}, streams=False
                 )
-                result = yield from self._answer(job, streams=False)
+                answers[position] = yield from program
             except Exception as error:
                 if not return_exceptions:
                     raise
-                result = error
+                answers[position] = error
             if on_answer is not None:
-                on_answer(position, result)
-            return result
+                on_answer(position, answers[position])
 
-        def all_of_them() -> Program[None]:
-            width = self._engine.scheduler.max_batch_size
-            answers.extend((yield from together(map(one, range(len(questions))), width)))
-
-        answers: list[Answer | Exception] = []
-        for _ in drive(self._engine, all_of_them()):
+        for _ in drive(self._backend, together(map(one, range(len(answers))), self._backend.max_batch_size)):
             pass
         return answers
 
-    def _job(self, question: Question, changes: Mapping[str, Any]) -> Job:
-        options = self._defaults.updated(changes)
-        options.check_complete()
-        conversation = Conversation(
-            question, options.answer_style, options.instructions, options.offered_tools, options.json_schema
-        )
-        library = None
-        if options.index is not None and options.retrieval_policy is not None:
-            if isinstance(options.index, Sized) and len(options.index) == 0:
-                raise PoragError("The index is empty: add documents first.")
-            library = Library(options.index, options.where)
-        opening, schema = "", options.json_schema
-        if options.forced_tools:
-            opening, schema = dialect_of(self._codec).opening(options.forced_tools)
-        is_lax = options.offered_tools and not options.forced_tools and asks_for_strict(options.tools)
-        return Job(
-            self._engine,
-            self._codec,
-            self._end_tokens,
-            conversation,
-            options,
-            library,
-            None if schema is None else self._grammars.compile(schema),
-            tuple(self._codec.encode(opening)),
-            self._heads,
-            warnings=["A strict tool's schema is enforced only if tool_choice forces a call."] * bool(is_lax),
-        )
+    def _program(self, question: Question, options: Mapping[str, Any], streams: bool) -> Program[Answer]:
+        plan = self._defaults.updated(options)
+        return respond(prepare(self._backend, self._heads, question, plan), plan, streams)
 
-    def _events(self, job: Job, cancelled: threading.Event | None = None) -> Generator[Event, None, None]:
-        result = yield from drive(self._engine, self._answer(job, streams=True), cancelled)
-        if result is not None:
-            yield Event("done", answer=result)
-
-    def _answer(self, job: Job, streams: bool) -> Program[Answer]:
-        job.started = time.monotonic()
-        root = job.root()
-        root.streams = streams
-        candidates = []
-        if (scaler := job.options.scaler_policy) is None:
-            reply = yield from answer(root)
-        else:
-            choice = yield from _scale(scaler, root)
-            reply = choice.winner
-            candidates = [Candidate(other.text, score) for other, score in choice.scored]
-        parts = job.reader.read(reply.preamble + reply.text)
-        if streams:
-            yield from job.stream.show(parts)
-        shown = [job.conversation.text, *(source.text for source in reply.sources)]
-        if reply.sources and (markers := invented_markers(parts.text, shown, len(reply.sources))):
-            job.warn(f"The answer cites {', '.join(markers)}, but there is no such source.")
-        meter = job.meter
-        usage = Usage(
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
-            generated_tokens=meter.generated_tokens,
-            prefilled_tokens=meter.prefilled_tokens,
-            forward_passes=meter.forward_passes,
-            peak_kv_bytes=meter.peak_kv_bytes,
-            final_kv_bytes=job.final_kv_bytes,
-            evicted_tokens=meter.evicted_tokens,
-            seconds=time.monotonic() - job.started,
-        )
-        return Answer(
-            parts.text,
-            "tool_calls" if parts.calls and reply.finish_reason == "stop" else reply.finish_reason,
-            reply.sources,
-            reply.retrievals,
-            candidates,
-            usage,
-            job.warnings,
-            parts.calls[:1] if job.options.parallel_tool_calls is False else parts.calls,
-            parts.thinking,
-            parts.within_text(reply.tokens),
-        )
+    def _events(
+        self, program: Program[Answer], cancelled: threading.Event | None = None
+    ) -> Generator[Event, None, None]:
+        answer = yield from drive(self._backend, program, cancelled)
+        if answer is not None:
+            yield Event("done", answer=answer)
 
 
-def _scale(scaler: Scaler, root: Branch) -> Program[Choice]:
-    """Branches work in silence; only the winner's searches reach the stream."""
-    (branch,) = root.split(1)
-    refused = yield from refusal(branch)
-    choice = Choice(refused, []) if refused else (yield from scaler.run(Solver(branch)))
-    if not isinstance(choice, Choice):
-        raise PoragError(f"A scaler's run must return a Choice, not {type(choice).__name__}.")
-    for retrieval in choice.winner.retrievals:
-        yield retrieval.as_event(choice.winner.sources)
-    return choice
+def checked_batch(
+    questions: Any, overrides: Any, on_answer: Any
+) -> tuple[list[Question], Sequence[Mapping[str, Any]]]:
+    """The arguments of `ask_many`, as two lists of one length."""
+    if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
+        raise PoragError("ask_many takes a list of questions; use ask for one.")
+    if on_answer is not None and not callable(on_answer):
+        raise PoragError("on_answer must be a function of (position, answer).")
+    questions = list(questions)
+    if overrides is None:
+        return questions, [{}] * len(questions)
+    if not isinstance(overrides, Sequence) or not all(isinstance(item, Mapping) for item in overrides):
+        raise PoragError("overrides must be a list with a dict of options for each question.")
+    if len(overrides) != len(questions):
+        raise PoragError(f"There are {len(questions)} questions but {len(overrides)} overrides.")
+    return questions, overrides
 
 
 def _plain(value: Any) -> Any:

@@ -13,11 +13,11 @@ if find_spec("ray") is None:
 import ray
 from ray import cloudpickle
 
+from .answering.plan import Plan
 from .chat.conversation import Question
 from .checks import check_number
 from .index import Index
-from .options import Options
-from .porag import DEFAULT_MODEL, Porag
+from .porag import DEFAULT_MODEL, Porag, checked_batch
 from .results import Answer
 
 _ACTOR_RETRIES = 3  # A batch that kills this many workers in a row stops the job.
@@ -43,9 +43,7 @@ class RayPorag:
         check_number("workers", workers, 1, 10_000, whole=True)
         check_number("batch_size", batch_size, 1, 10_000, whole=True)
         loading = Porag.__init__.__kwdefaults__ or {}
-        self._defaults = Options().updated(
-            {"index": index} | {k: v for k, v in settings.items() if k not in loading}
-        )
+        self._defaults = Plan(index=index, **{k: v for k, v in settings.items() if k not in loading})
         self._settings = _portable({"model": model, "index": index, **settings})
         self._workers, self._batch_size = workers, batch_size
         self._resources = {"num_cpus": 1, **(resources or {})}
@@ -74,14 +72,10 @@ class RayPorag:
         **options: Any,
     ) -> list[Any]:
         """As `Porag.ask_many`. If a worker dies, another answers its questions."""
-        if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
-            raise PoragError("ask_many takes a list of questions.")
-        questions = list(questions)
-        if overrides is not None and len(overrides) != len(questions):
-            raise PoragError(f"There are {len(questions)} questions but {len(overrides)} overrides.")
+        questions, overrides = checked_batch(questions, overrides, on_answer)
         self._defaults.updated(options)
         rows = [
-            {"item": cloudpickle.dumps((place, question, _portable(overrides[place] if overrides else {})))}
+            {"item": cloudpickle.dumps((place, question, _portable(overrides[place])))}
             for place, question in enumerate(questions)
         ]
         answers: dict[int, Answer | Exception] = {}

@@ -1,6 +1,5 @@
 """The cookbooks and the README's examples run, on the smallest model; and the docs name every option."""
 
-import dataclasses
 import inspect
 import os
 import re
@@ -61,7 +60,7 @@ def test_every_option_is_in_the_reference():
 
     pages = {
         "options.md": [
-            *(field.name for field in dataclasses.fields(Options)),
+            *Options.model_fields,
             *Porag.__init__.__kwdefaults__,
         ],
         "training.md": [*inspect.get_annotations(PoragConfig), *Recipe.model_fields, *Data.model_fields],

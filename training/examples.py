@@ -10,8 +10,8 @@ from typing import Any
 from tqdm import tqdm
 
 from porag_integrations import Index, Passage, PoragError
-from porag_integrations.answering.writing import first_passages
 from porag_integrations.chat.conversation import Conversation
+from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.checks import check_choice, check_number
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
 from porag_integrations.options import Options
@@ -60,7 +60,7 @@ class Example:
         """The prompt of `Porag.ask`, and its passages: the last ones go if it is too long."""
         conversation = Conversation(self.question, self.answer_style, self.instructions)
         for count in range(len(self.passages), -1, -1):
-            encoded = conversation.prompt(codec, self.passages[:count]).encoded
+            encoded = build_prompt(conversation, codec, self.passages[:count]).encoded
             if len(encoded.tokens) <= max_tokens:
                 return encoded, self.passages[:count]
         raise PoragError(
@@ -150,6 +150,6 @@ def _searches(
         for question in questions:
             given = _own(data, question.gold_ids if corpus == "gold" else question.given_ids)
             library = Library(_Reranked(given, own) if index is None else index, None)
-            if not (found := first_passages(library, Conversation(question.text), count)):
+            if not (found := library.best(Conversation(question.text).query, count)):
                 raise PoragError(f"{data.source}: found no {corpus} passage for {question.text[:60]!r}.")
             yield found

@@ -8,19 +8,14 @@ import torch
 from torch import Tensor
 
 from porag_integrations import Passage
+from porag_integrations.backends import Generation, Order, Sampling
+from porag_integrations.backends.native import TrainingBackend
 from porag_integrations.chat.reply_parts import Reader, opens_thinking
-from porag_integrations.engine.backbone import Backbone
-from porag_integrations.engine.engine import Engine
-from porag_integrations.engine.loading import end_tokens_of
-from porag_integrations.engine.sampling import Sampling
-from porag_integrations.engine.sequence import Sequence as TokenSequence
 from porag_integrations.rewards.cues import Evidence
 from porag_integrations.rewards.heads import POOLING, state_of
-from porag_integrations.text.codec import Codec, Transcript
+from porag_integrations.text.codec import Encoded, Transcript
 
 from .examples import Example
-
-_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -36,84 +31,69 @@ class Group:
     states: Tensor | None
 
 
-class _PolicyBackbone(Backbone):
-    def weights_stamp(self) -> None:
-        """No cache outlives a group, and reading every weight costs more than a reply."""
-
-
 class Sampler:
     def __init__(
         self, model: Any, tokenizer: Any, max_prompt_tokens: int, max_new_tokens: int | None
     ) -> None:
-        base = model.get_base_model() if hasattr(model, "get_base_model") else model
-        self.codec = Codec(tokenizer)
-        self._backbone = _PolicyBackbone(base)
-        self._end_tokens = end_tokens_of(base, tokenizer)
+        self.backend = TrainingBackend(model, tokenizer)
+        self.codec = self.backend.codec
         self._max_prompt_tokens, self._max_new_tokens = max_prompt_tokens, max_new_tokens
 
     def prompt(self, example: Example) -> tuple[Any, Sequence[Passage]]:
-        room = self._backbone.context_length - self._length(example)
+        room = self.backend.context_length - self._length(example)
         return example.prompt(self.codec, min(self._max_prompt_tokens, room))
 
     def sample(self, example: Example, samplings: Sequence[Sampling], with_states: bool = False) -> Group:
-        with self._backbone.engaged():  # Leave training mode once, not at every step.
-            return self._sample(example, samplings, with_states, self._length(example))
+        return self._sample(example, samplings, with_states, self._length(example))
 
     def answer(self, example: Example) -> str:
         """The greedy reply, as long as inference would allow."""
-        with self._backbone.engaged():
-            return self._sample(example, [Sampling()], False, example.options.answer_tokens).texts[0]
+        return self._sample(example, [Sampling()], False, example.options.answer_tokens).texts[0]
 
     def _sample(
         self, example: Example, samplings: Sequence[Sampling], with_states: bool, length: int
     ) -> Group:
-        # Its caches last for this call only: the weights are about to change, and training needs the memory.
-        engine = Engine(
-            self._backbone, max_batch_size=_BATCH_SIZE, prefix_cache_bytes=1 << 40, cuda_graphs=False
-        )
-        (encoded, passages), options = self.prompt(example), example.options
+        prompt, passages = self.prompt(example)
+        length = min(length, self.backend.context_length - len(prompt.tokens))
+        stops, trims = example.options.stops, example.answer_style == "short"
         pooling = POOLING if with_states else None
-        replies = [
-            TokenSequence(
-                encoded.tokens,
-                sampling,
-                min(length, self._backbone.context_length - len(encoded.tokens)),
-                self._end_tokens,
-                Transcript(self.codec, options.stops, trims=example.answer_style == "short"),
-                pooling=pooling,
+        reader = Reader(starts_thinking=opens_thinking(prompt.text))
+        with self.backend.frozen():
+            replies = self._generate(
+                [
+                    Order(prompt, s, length, Transcript(self.codec, stops, trims=trims), pooling=pooling)
+                    for s in samplings
+                ]
             )
-            for sampling in samplings
-        ]
-        engine.generate(replies)
-        reader = Reader(starts_thinking=opens_thinking(encoded.text))
-        texts = [reader.read(reply.text).text.strip() for reply in replies]
-        states = None
-        if with_states:
-            states = self._states(engine, encoded.tokens, texts, Evidence(example.question, passages))
-        return Group(
-            example,
-            passages,
-            encoded.tokens,
-            [reply.output for reply in replies],
-            texts,
-            sum(reply.finish_reason == "length" for reply in replies),
-            states,
-        )
+            texts = [reader.read(reply.text).text.strip() for reply in replies]
+            states = (
+                self._states(prompt, texts, Evidence(example.question, passages)) if with_states else None
+            )
+        outputs = [reply.tokens[len(prompt.tokens) :] for reply in replies]
+        num_cut = sum(reply.finish_reason == "length" for reply in replies)
+        return Group(example, passages, prompt.tokens, outputs, texts, num_cut, states)
 
     def _length(self, example: Example) -> int:
         return self._max_new_tokens or example.options.answer_tokens
 
-    def _states(self, engine: Engine, prompt: list[int], texts: Sequence[str], evidence: Evidence) -> Tensor:
+    def _states(self, prompt: Encoded, texts: Sequence[str], evidence: Evidence) -> Tensor:
         """From the text, as Best-of-N reads them, so that equal texts get equal rewards."""
         leads = {text: self.codec.encode(text) for text in texts}
-        readings = {
-            text: TokenSequence(prompt, Sampling(), len(lead) + 1, lead=lead, pooling=POOLING)
-            for text, lead in leads.items()
-        }
-        for reading in readings.values():
-            engine.submit(reading)
-        engine.wait(lambda: not any(reading.running for reading in readings.values()))
-        for reading in readings.values():
-            if reading.error is not None:
-                raise reading.error
+        orders = [
+            Order(prompt, Sampling(), len(lead) + 1, Transcript(self.codec), lead, pooling=POOLING)
+            for lead in leads.values()
+        ]
+        readings = dict(zip(leads, self._generate(orders, releases=False), strict=True))
         return torch.stack([state_of(readings[text], evidence.cues(text)) for text in texts])
+
+    def _generate(self, orders: Sequence[Order], releases: bool = True) -> list[Generation]:
+        generations: list[Any] = [self.backend.start(order) for order in orders]
+        for order, generation in zip(orders, generations, strict=True):
+            self.backend.run(generation, order.max_new_tokens, None)
+        self.backend.wait(lambda: not any(generation.running for generation in generations))
+        for generation in generations:
+            if releases:
+                self.backend.release(generation)
+            if generation.error is not None:
+                raise generation.error
+        return generations

@@ -162,7 +162,7 @@ def _report(recipe: Recipe, trainer: Any, initial: Sequence[torch.Tensor]) -> di
         "no_signal": sum(flat) / len(flat) if flat else None,
         "mean_grad_norm": sum(norms) / len(norms) if norms else None,
         "weight_change": change,
-        "notes": [ZERO_LOSS_NOTE] * (recipe.method != "raft"),
+        "notes": [] if recipe.method == "raft" else [ZERO_LOSS_NOTE],
         "memory": peak_memory(),
     }
 

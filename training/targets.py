@@ -10,6 +10,7 @@ from torch import Tensor
 from porag_integrations import Passage
 from porag_integrations.evaluation.qa import answer_scores
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
+from porag_integrations.index.records import unit
 from porag_integrations.text.words import answer_words
 
 _SPARE_WORDS = 2  # A reply may be this much longer than the reference at no cost.
@@ -35,7 +36,7 @@ def fidelity(reply: str, answers: Sequence[str], passages: Sequence[Passage]) ->
     if not (size := len(answer_words(reply))):
         return 0.0
     rouge = _ROUGE.score("\n".join([*(passage.titled_text for passage in passages), *answers]), reply)
-    kinds = ["rouge1", "rougeL", *["rouge2"] * (size > 1)]
+    kinds = ["rouge1", "rougeL", "rouge2"] if size > 1 else ["rouge1", "rougeL"]
     grounding = sum(rouge[kind].precision for kind in kinds) / len(kinds)
     brevity = min((max(len(answer_words(text)) for text in answers) + _SPARE_WORDS) / size, 1.0)
     rightness = _WRONG_SPAN_SHARE + (1 - _WRONG_SPAN_SHARE) * answer_scores(reply, answers)["f1"]
@@ -51,7 +52,7 @@ class Targets:
     def __call__(self, replies: Sequence[str], answers: Sequence[str], passages: Sequence[Passage]) -> Tensor:
         """[replies, 2]: fidelity and quality."""
         texts = list(dict.fromkeys(text for text in [*answers, *replies] if text.strip()))
-        vectors = dict(zip(texts, self._embedder.documents(texts), strict=True))
+        vectors = dict(zip(texts, unit(self._embedder.documents(texts)), strict=True))
 
         def quality(reply: str) -> float:
             if not reply.strip():

@@ -14,8 +14,8 @@ from ..runtime.aio import iterate_in_thread
 from ..search.foreign import ForeignSearcher, as_searcher
 
 if TYPE_CHECKING:
+    from ..answering.plan import Plan
     from ..chat.conversation import Question
-    from ..options import Options
     from ..porag import Porag
 
 _SEARCH_OPTIONS = ("index", "k", "where", "mode", "rerank")
@@ -33,7 +33,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def resolved(rag: "Porag", options: Mapping[str, Any]) -> "Options":
+def resolved(rag: "Porag", options: Mapping[str, Any]) -> "Plan":
     """What a call with these options would run with. Refuses bad ones."""
     return rag._defaults.updated(options)
 
@@ -148,7 +148,9 @@ def tool_choice_of(choice: Any) -> Any:
     if isinstance(choice, Mapping):
         named = choice.get("function", choice)
         return named.get("name", choice) if isinstance(named, Mapping) else choice
-    return "required" if choice is True or choice == "any" else None if choice is False else choice
+    if choice is True or choice == "any":
+        return "required"
+    return None if choice is False else choice
 
 
 def answer_details(rag: "Porag", answer: Answer) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ..checks import check_number
+from ..checks import Checked, Share
 from ..results import Passage
 from ..runtime.program import Program
 from ..search.library import Library
@@ -42,7 +42,7 @@ Pairs = dict[tuple[str, str], dict[str, float]]  # Features, by the two passages
 
 
 @dataclass(frozen=True)
-class NameChase:
+class NameChase(Checked):
     """Brings the candidates that are evidence with `min_probability` or more: a weak one only distracts.
 
     Passages already read that fall below `keep_probability` are reported as needless. With `lrp=None` it uses
@@ -50,12 +50,8 @@ class NameChase:
     """
 
     lrp: Lrp | None = field(default_factory=Lrp)
-    min_probability: float = 0.1
-    keep_probability: float = 0.35
-
-    def __post_init__(self) -> None:
-        check_number("min_probability", self.min_probability, 0, 1)
-        check_number("keep_probability", self.keep_probability, 0, 1)
+    min_probability: Share = 0.1
+    keep_probability: Share = 0.35
 
     @property
     def pooling(self) -> float | None:

@@ -1,47 +1,42 @@
 """Multi-Layer Attention Gradient, eq. 12-20 of Srinivas and Runkana (2025).
 
 As printed, a token is scored by the attention of earlier tokens, which is zero in a causal model. We use the
-attention that it receives from the later tokens of its span. docs/atlas.md lists every departure.
+attention that it receives from the later tokens of its span. docs/paper.md lists every departure.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from ..checks import check_choice, check_number
+from ..checks import Checked, Share, Weight
 from .span import Placed, Signal, Span
 
 _SHORT_SPAN_TOKENS = 4  # Too few to be measured against each other.
 
 
 @dataclass(frozen=True)
-class Mlag:
+class Mlag(Checked):
     """Fires on a content word that is unlikely and whose attention shifts from layer to layer.
 
     With `relative`, G x attention is divided by its mean over the span, which makes `threshold` independent
     of the model's size. Load is the KV memory in use over `memory_budget` bytes, or what `load` returns.
     """
 
-    threshold: float = 0.6
-    probability_gate: float = 0.5  # tau_p
-    alpha0: float = 0.8
-    decay: float = 4.0  # lambda; 0 with alpha0=1 is the paper's static scaling
-    layers: str = "linear"  # eta_j: "linear", "triple_high", or "single" for the last layer alone
+    threshold: Weight = 0.6
+    probability_gate: Share = 0.5  # tau_p
+    alpha0: Weight = 0.8
+    decay: Weight = 4.0  # lambda; 0 with alpha0=1 is the paper's static scaling
+    layers: Literal["linear", "triple_high", "single"] = "linear"  # eta_j; "single" is the last layer alone
     semantic_filter: bool = True
     numbers: bool = True
     relative: bool = True
-    memory_budget: int | None = None
+    memory_budget: Annotated[float, Field(ge=1)] | None = None
     load: Callable[[], float] | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("layers", self.layers, ("linear", "triple_high", "single"))
-        check_number("probability_gate", self.probability_gate, 0, 1)
-        for name in ("threshold", "alpha0", "decay"):
-            check_number(name, getattr(self, name), 0)
-        check_number("memory_budget", self.memory_budget, 1, optional=True)
 
     def scaled(self, factor: float) -> "Mlag":
         return replace(self, threshold=self.threshold * factor)
@@ -60,8 +55,10 @@ class Mlag:
             for position in word.positions
         }
         if not self.semantic_filter:
-            decode = span.branch.job.codec.decode
-            words = {p: decode(span.cache.tokens[p : p + 1]) for p in range(span.start, span.end)} | words
+            decode = span.branch.job.backend.codec.decode
+            words = {
+                p: decode(span.generation.tokens[p : p + 1]) for p in range(span.start, span.end)
+            } | words
         gated = [p for p in words if span.confidence(p).probability < self.probability_gate]
         if not gated:
             return None  # The usual case, and no attention is computed for it.
@@ -72,9 +69,9 @@ class Mlag:
 
     def token_scores(self, span: Span) -> Tensor:
         """G x D for each token of the span, before alpha and the filter."""
-        num_layers, num_queries = span.cache.geometry.num_layers, span.queries.shape[2]
-        device = span.cache.geometry.device
-        positions = torch.arange(len(span.cache.tokens), device=device)
+        num_layers, num_queries = span.num_layers, span.num_rows
+        device = span.rows(0, span.start).device
+        positions = torch.arange(span.generation.num_seen, device=device)
         later = (positions[span.start : span.start + num_queries, None] > positions).float()  # [Q,tokens]
         own = slice(span.start, span.start + num_queries)
         # Position 0 is the attention sink, which would dwarf everything else.
@@ -113,5 +110,4 @@ class Mlag:
             return float(self.load())
         if self.memory_budget is None:
             return 0.0
-        caches = {id(c): c for c in [span.cache, *(s.cache for s in span.branch.job.engine.running)] if c}
-        return sum(cache.num_bytes for cache in caches.values()) / self.memory_budget
+        return (span.generation.kv_bytes + span.branch.job.backend.running_kv_bytes()) / self.memory_budget

@@ -1,13 +1,17 @@
 """The values of the `retrieval` option."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
-from ..checks import check_number
+from pydantic import Field
+
+from ..checks import Checked, Count
 from ..errors import PoragError
 from .chase import NameChase
 from .mlag import Mlag
 from .queries import Lrp, MaskedDraft, Qfs, Query
+from .span import Signal, Span
 from .triggers import Coverage, Flare, Rind, Trigger
 
 
@@ -17,28 +21,21 @@ class Once:
 
 
 @dataclass(frozen=True)
-class Adaptive:
+class Adaptive(Checked):
     """Draft a sentence; if a trigger fires, search, roll back and write it again. By default, ATLAS."""
 
-    triggers: tuple[Trigger, ...] = (Mlag(), Coverage())  # The first that fires is reported.
+    triggers: Sequence[Trigger] = (Mlag(), Coverage())  # The first that fires is reported.
     query: Query = field(default_factory=NameChase)
     search_first: bool = True
-    passages_per_hop: int = 2
-    max_hops: int = 3
+    passages_per_hop: Count = 2
+    max_hops: Annotated[int, Field(ge=0, le=100)] = 3
 
-    def __post_init__(self) -> None:
-        check_number("passages_per_hop", self.passages_per_hop, 1, 100, whole=True)
-        check_number("max_hops", self.max_hops, 0, 100, whole=True)
-        if not isinstance(self.triggers, tuple | list) or not all(
-            isinstance(t, Trigger) for t in self.triggers
-        ):
-            raise PoragError("triggers must be a tuple of objects with a check(span) method.")
-        if not isinstance(self.query, Query):
-            raise PoragError("query must be an object with a search(span, signal, library, k) method.")
+    def first_signal(self, span: Span) -> Signal | None:
+        return next(filter(None, (trigger.check(span) for trigger in self.triggers)), None)
 
     def scaled(self, factor: float) -> "Adaptive":
         """The same policy, with every trigger `factor` times as hard to set off."""
-        triggers: tuple[Any, ...] = self.triggers
+        triggers: Sequence[Any] = self.triggers
         if not all(hasattr(trigger, "scaled") for trigger in triggers):
             raise PoragError("trigger_threshold needs every trigger to have a scaled(factor) method.")
         return replace(self, triggers=tuple(trigger.scaled(factor) for trigger in triggers))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Annotated, NamedTuple, Protocol, runtime_checkable
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from ..checks import check_number
+from ..checks import Checked, Count, Share
 from ..results import Passage
 from ..runtime.program import Program
 from ..search.library import Library
@@ -49,19 +50,14 @@ def _search(query: str, span: Span, library: Library, k: int) -> Program[Finding
 
 
 @dataclass(frozen=True)
-class Lrp:
+class Lrp(Checked):
     """Layerwise Representation Pooling, eq. 21-25, over whole content words."""
 
-    top_k: int = 6
-    beta: float = 0.7
-    temperature: float = 2.0  # tau
+    top_k: Count = 6
+    beta: Share = 0.7
+    temperature: Annotated[float, Field(ge=1e-3)] = 2.0  # tau
     with_question: bool = True
     rewrite: bool = False  # Have the model turn the words into a query.
-
-    def __post_init__(self) -> None:
-        check_number("top_k", self.top_k, 1, 100, whole=True)
-        check_number("beta", self.beta, 0, 1)
-        check_number("temperature", self.temperature, 1e-3)
 
     @property
     def pooling(self) -> float:
@@ -69,7 +65,7 @@ class Lrp:
 
     def relevance(self, span: Span, position: int) -> Tensor:
         """Of every token before `position` to the token there."""
-        num_layers = span.cache.geometry.num_layers
+        num_layers = span.num_layers
         third = num_layers / 3
         attention = torch.zeros(position)
         for depth in range(1, num_layers):  # The top layer's weight is 0.
@@ -80,7 +76,7 @@ class Lrp:
             else:
                 weight = 0.3 * (num_layers - depth) / third
             attention += weight * span.rows(depth - 1, position).mean(0)[0, :position].cpu()  # eq. 21
-        pooled = torch.stack(span.cache.pooled[: position + 1])
+        pooled = span.generation.hidden_states(0, position + 1)
         similarity = torch.cosine_similarity(pooled[:-1], pooled[-1:]).cpu()  # eq. 23
         return self.beta * attention + (1 - self.beta) * similarity
 
@@ -101,14 +97,11 @@ class Lrp:
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(Checked):
     """The paper's fixed-window ablation: the last `size` content words, up to the trigger's."""
 
-    size: int = 6
+    size: Count = 6
     with_question: bool = True
-
-    def __post_init__(self) -> None:
-        check_number("size", self.size, 1, 100, whole=True)
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
         query = " ".join(word.text for word in _content_before(span, signal.position)[-self.size :])
@@ -116,16 +109,13 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Qfs:
+class Qfs(Checked):
     """DRAGIN's query: the words that the trigger's token attends to most, in the last layer."""
 
-    top_k: int = 25
-
-    def __post_init__(self) -> None:
-        check_number("top_k", self.top_k, 1, 100, whole=True)
+    top_k: Count = 25
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
-        row = span.rows(span.cache.geometry.num_layers - 1, signal.position).mean(0)[0].tolist()
+        row = span.rows(-1, signal.position).mean(0)[0].tolist()
         # DRAGIN's context is the question and the answer so far; its passages are replaced on every hop.
         words = [
             w for w in _content_before(span, signal.position) if w.positions.start >= span.question_position
@@ -135,16 +125,13 @@ class Qfs:
 
 
 @dataclass(frozen=True)
-class MaskedDraft:
+class MaskedDraft(Checked):
     """FLARE's query: the drafted sentence without its unlikely words.
 
     The question is added, because a short answer leaves nothing else.
     """
 
-    min_probability: float = 0.4
-
-    def __post_init__(self) -> None:
-        check_number("min_probability", self.min_probability, 0, 1)
+    min_probability: Share = 0.4
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
         sure = [

@@ -7,13 +7,10 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ..chat.conversation import Prompt
-from ..engine import tap
-from ..engine.cache import KVCache
-from ..engine.sampling import Confidence
-from ..engine.sequence import Sequence
+from ..backends import Confidence, Generation
+from ..chat.prompts import Prompt
 from ..results import Passage
-from ..runtime.job import Branch
+from ..runtime.branch import Branch
 from ..text.words import Word, ends_sentence, find_words
 
 _SOFT_LIMIT_TOKENS = 48  # From here a span ends with the current word,
@@ -45,18 +42,18 @@ class Signal:
     keeps_lead: bool = False  # Roll back to this word only, not to the start of the span.
 
 
-def span_end(start: int) -> Callable[[Sequence], bool]:
-    """True once the newest token begins the next span. All tokens before it have been run by then."""
+def span_end(start: int) -> Callable[[Generation], bool]:
+    """True once the newest token begins the next span. All tokens before it have been read by then."""
 
-    def has_ended(sequence: Sequence) -> bool:
-        assert sequence.transcript is not None
-        size, ends = len(sequence.tokens) - 1 - start, sequence.transcript.ends
+    def has_ended(generation: Generation) -> bool:
+        size = len(generation.tokens) - 1 - start
         if size < 1:
             return False
-        first = start - len(sequence.prompt)
-        text, newest = sequence.text[ends[first - 1] if first else 0 : ends[-2]], sequence.text[ends[-2] :]
-        is_long = size >= (_SOFT_LIMIT_TOKENS if newest[:1].isspace() else _HARD_LIMIT_TOKENS)
-        return is_long or ends_sentence(text, newest)
+        ends = [0, *generation.char_ends]
+        text = generation.text[ends[start - len(generation.prompt)] : ends[-2]]
+        newest = generation.text[ends[-2] :]
+        limit = _SOFT_LIMIT_TOKENS if newest[:1].isspace() else _HARD_LIMIT_TOKENS
+        return size >= limit or ends_sentence(text, newest)
 
     return has_ended
 
@@ -67,31 +64,30 @@ class Span:
     def __init__(
         self,
         branch: Branch,
-        sequence: Sequence,
+        generation: Generation,
         prompt: Prompt,
         passages: list[Passage],
         start: int,
         end: int,
         hop: int,
     ) -> None:
-        assert sequence.cache is not None and sequence.transcript is not None
         self.branch = branch
         self.question = branch.job.conversation.query
         self.passages = passages
         self.start, self.end = start, end
-        self.cache: KVCache = sequence.cache
+        self.generation = generation
+        self.num_layers = branch.job.backend.num_layers
         self.prompt = prompt
         self.question_position = prompt.token_range(prompt.question_range)[0]
         self.hop = hop  # How many hops came before it.
-        self.is_first = start == sequence.num_given
-        self._sequence = sequence
-        self._ends = [min(end, len(sequence.text)) for end in sequence.transcript.ends]
+        self.is_first = start == generation.num_given
+        self._ends = [min(end, len(generation.text)) for end in generation.char_ends]
         self._first_char, self._last_char = self._char_at(start), self._char_at(end)
-        self.text = sequence.text[self._first_char : self._last_char]
-        self.committed_text = sequence.text[: self._first_char]
+        self.text = generation.text[self._first_char : self._last_char]
+        self.committed_text = generation.text[: self._first_char]
 
     def confidence(self, position: int) -> Confidence:
-        return self._sequence.confidences[position - self._sequence.num_given]
+        return self.generation.confidences[position - self.generation.num_given]
 
     @cached_property
     def words(self) -> list[Placed]:
@@ -99,8 +95,8 @@ class Span:
 
     def in_answer(self, find: Callable[[str, int, int], list[Word]], first_char: int = 0) -> list[Placed]:
         """What `find` finds in the answer up to the end of this span."""
-        offset, placed = len(self._sequence.prompt), []
-        for word in find(self._sequence.text, first_char, self._last_char):
+        offset, placed = len(self.generation.prompt), []
+        for word in find(self.generation.text, first_char, self._last_char):
             first = bisect_right(self._ends, word.start)
             # The first bytes of a split character write no text, but belong to it.
             first = min(first, bisect_left(self._ends, word.start) + 1) if word.start else 0
@@ -123,19 +119,18 @@ class Span:
         ]
         return [item for item in placed if item.positions] + self.in_answer(find)
 
-    @cached_property
-    def queries(self) -> Tensor:
-        """[L,H,Q,D]. The span's last token lacks one if nothing came after it and it was never run."""
-        return tap.recent_queries(self.cache, self.start, min(self.end, len(self.cache.tokens)))
+    @property
+    def num_rows(self) -> int:
+        """Its tokens that have an attention row. The last lacks one if the model never read it."""
+        return min(self.end, self.generation.num_seen) - self.start
 
     def rows(self, layer: int, position: int | None = None) -> Tensor:
         """Attention from the span's tokens, or from one of them, to every position: [H,Q,tokens]."""
+        layer %= self.num_layers
         if position is None:
-            return tap.position_rows(self.cache, layer, self.queries[layer], self.start)
-        return tap.position_rows(
-            self.cache, layer, self.queries[layer, :, position - self.start, None], position
-        )
+            return self.generation.attention(layer, self.start, self.start + self.num_rows)
+        return self.generation.attention(layer, position, position + 1)
 
     def _char_at(self, position: int) -> int:
-        index = position - len(self._sequence.prompt)
+        index = position - len(self.generation.prompt)
         return self._ends[index - 1] if index else 0

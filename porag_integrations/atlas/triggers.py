@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from ..checks import check_number
+from ..checks import Checked, Share, Weight
 from ..text.words import find_words, proper_names, terms
 from .span import Signal, Span
 
 
 @runtime_checkable
 class Trigger(Protocol):
-    def check(self, span: Span) -> Signal | None: ...
+    def check(self, span: Span) -> Signal | None:
+        """Called on each drafted sentence while a hop is possible. A signal starts one."""
 
 
 def _least_sure(span: Span) -> tuple[str, int]:
@@ -21,7 +22,7 @@ def _least_sure(span: Span) -> tuple[str, int]:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Checked):
     """Catches the confidently wrong: fires when no one passage holds enough of the question's terms.
 
     The score is the share of terms that the best passage lacks. Facts about named things often span several
@@ -30,12 +31,8 @@ class Coverage:
     first hop: a question that spans passages keeps its score however much is read.
     """
 
-    threshold: float = 0.04
-    nameless_threshold: float = 0.5
-
-    def __post_init__(self) -> None:
-        check_number("threshold", self.threshold, 0, 1)
-        check_number("nameless_threshold", self.nameless_threshold, 0, 1)
+    threshold: Share = 0.04
+    nameless_threshold: Share = 0.5
 
     def scaled(self, factor: float) -> "Coverage":
         return Coverage(min(self.threshold * factor, 1), min(self.nameless_threshold * factor, 1))
@@ -66,13 +63,10 @@ class Always:
 
 
 @dataclass(frozen=True)
-class Flare:
+class Flare(Checked):
     """FLARE (Jiang et al., 2023): fires when any token of the sentence is less likely than `threshold`."""
 
-    threshold: float = 0.6
-
-    def __post_init__(self) -> None:
-        check_number("threshold", self.threshold, 0, 1)
+    threshold: Share = 0.6
 
     def scaled(self, factor: float) -> "Flare":
         return Flare(min(self.threshold / factor, 1))
@@ -86,7 +80,7 @@ class Flare:
 
 
 @dataclass(frozen=True)
-class Rind:
+class Rind(Checked):
     """DRAGIN's RIND (Su et al., 2024): entropy x the most attention from a later token, in the last layer.
 
     Attention is renormalised over the span, as in the authors' code, but not multiplied by the span's length,
@@ -94,17 +88,14 @@ class Rind:
     before that word.
     """
 
-    threshold: float = 0.1
-
-    def __post_init__(self) -> None:
-        check_number("threshold", self.threshold, 0)
+    threshold: Weight = 0.1
 
     def scaled(self, factor: float) -> "Rind":
         return Rind(self.threshold * factor)
 
     def check(self, span: Span) -> Signal | None:
-        size = span.queries.shape[2]
-        rows = span.rows(span.cache.geometry.num_layers - 1).mean(0)[:, span.start : span.start + size]
+        size = span.num_rows
+        rows = span.rows(-1).mean(0)[:, span.start : span.start + size]
         influence = (rows / rows.sum(1, keepdim=True).clamp(min=1e-12)).tril(-1).amax(0).tolist()
         for word in span.words:
             for position in word.positions if word.word.is_content else ():

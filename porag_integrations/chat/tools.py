@@ -92,7 +92,7 @@ class Dialect:
             for place, tool in enumerate(forced)
         ]
         definitions = {str(place): _moved(tool, place) for place, tool in enumerate(forced)}
-        return f"{OPEN}\n" * self.is_tagged, {"anyOf": calls, "$defs": definitions}
+        return f"{OPEN}\n" if self.is_tagged else "", {"anyOf": calls, "$defs": definitions}
 
 
 def _moved(tool: Tool, place: int) -> Any:

@@ -92,6 +92,7 @@ def _show_sources(answer: Answer) -> None:
         show("\nSources (* supports the answer)", bold=True)
     for source in answer.sources:
         hop = f" (hop {source.hop})" if source.hop else ""
-        hop += " (set aside)" * source.set_aside
+        if source.set_aside:
+            hop += " (set aside)"
         show(f"{'*' if source.cited else ' '} [{source.number}] {place_of(source)}{hop}", bold=source.cited)
         show(f"      {one_line(source.text, _QUOTE_CHARS)}")

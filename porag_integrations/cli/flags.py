@@ -8,12 +8,14 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, get_args
 
 import typer
+from pydantic.fields import FieldInfo
 
 from ..errors import PoragError
+from ..options import Options
 
 Given = dict[str, Any]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -81,42 +83,25 @@ DOCS = Flag("docs", list[str], "A file or folder to index in memory. Repeatable.
 DEVICE = Flag("device", str, "cuda, mps or cpu. Default: the best at hand.")
 RERANKER = Flag("reranker", str, "A cross-encoder's name or folder, or none.", parse=_unless_none)
 
-# The fields of `Options`.
-OPTIONS = (
-    Flag("retrieval", str, "atlas (default), once, none, dragin, flare or atlas_paper."),
-    Flag("trigger_threshold", float, "Above 1 hops less often, below 1 more. See porag calibrate."),
-    Flag("max_passages", int, "The most passages read for one answer."),
-    WHERE,
-    Flag("min_relevance", float, "Below this reranker score, the documents hold nothing relevant."),
-    Flag("answer_style", str, "full (default) or short."),
-    Flag("instructions", str, "Added to the system message."),
-    Flag("speculation", str, "auto (default), none, lookup or lookahead."),
-    Flag("kv_budget", int, "The most KV cache entries for each head."),
-    Flag("kv_compression", float, "The share of the KV cache to drop."),
-    Flag("eviction", str, "The method that chooses which cache entries to keep."),
-    Flag("scaler", str, "A test-time method, such as self_consistency or best_of_n."),
-    Flag("samples", int, "A scaler's width."),
-    Flag("token_budget", int, "The most tokens generated for one answer, over all branches."),
-    Flag("time_limit", float, "The most seconds for one answer."),
-    Flag("max_new_tokens", int, "The most tokens in the answer."),
-    Flag("temperature", float, "Sample at this temperature. Default: greedy."),
-    Flag("top_p", float, "As in transformers."),
-    Flag("top_k", int, "As in transformers."),
-    Flag("min_p", float, "As in transformers."),
-    Flag("repetition_penalty", float, "As in transformers."),
-    Flag("no_repeat_ngram_size", int, "As in transformers."),
-    Flag("seed", int, "Makes sampling repeatable."),
-    Flag("stop", list[str], "End the answer before this text. Repeatable."),
-    Flag("json_schema", str, "Hold the answer to this JSON schema.", "JSON", parse=_json),
-    Flag("tools", str, "A list of tools, in OpenAI's form.", "JSON", parse=_json),
-    Flag("tool_choice", str, "auto (default), none, required or a tool's name."),
-    Flag(
-        "parallel_tool_calls",
-        bool,
-        "Return every call that the model writes (default), or only the first.",
-        spelling="--parallel-tool-calls/--no-parallel-tool-calls",
-    ),
-)
+# The options that are more than a number or a word.
+_FORMS: dict[str, dict[str, Any]] = {
+    "where": vars(WHERE),
+    "stop": {"kind": list[str]},
+    "json_schema": {"metavar": "JSON", "parse": _json},
+    "tools": {"metavar": "JSON", "parse": _json},
+}
+
+
+def _flag_of(name: str, field: FieldInfo) -> Flag:
+    kinds = get_args(field.annotation) or [field.annotation]
+    kind = next((kind for kind in (int, float, bool) if kind in kinds), str)
+    flag = Flag(name, kind, f"{field.description}.".replace("`", ""))
+    if kind is bool:
+        flag = replace(flag, spelling=f"{flag.option}/--no-{flag.option.removeprefix('--')}")
+    return replace(flag, **_FORMS.get(name, {}))
+
+
+OPTIONS = tuple(_flag_of(name, field) for name, field in Options.model_fields.items() if name != "index")
 # The other arguments of `Porag`.
 MODEL = (
     Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
@@ -193,7 +178,7 @@ def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Callable[..., None]], Ca
 
 
 def _parameter(group: str, flag: Flag) -> inspect.Parameter:
-    metavar = flag.metavar or {int: "N", float: "X"}.get(flag.kind, None if flag.kind is bool else "TEXT")
+    metavar = flag.metavar or {int: "N", float: "X", bool: None}.get(flag.kind, "TEXT")
     option = typer.Option(
         flag.option, help=flag.help, metavar=metavar, show_default=False, rich_help_panel=_PANELS[group]
     )

@@ -69,10 +69,10 @@ def no_text_in(paths: list[str]) -> PoragError:
 
 
 def check_options(options: Mapping[str, Any]) -> None:
+    from ..answering.plan import Plan
     from ..index.filters import compile_filter
-    from ..options import Options
 
-    Options().updated(options)
+    Plan(**options)
     compile_filter(options.get("where"))
 
 

@@ -7,17 +7,18 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from ..checks import check_number
+from ..checks import Checked, Share, Weight
 from ..engine import tap
 from ..engine.cache import HOLE, KVCache
 from ..errors import PoragError
 from .scorers import Critic, Latest, LayerView, Random, Scorer, SnapKV
 
-MIN_BUDGET = 64
 _PREFILL_BLOCK = 256
 _DECODE_BLOCK = 64
 _SINK_TOKENS = 4
@@ -39,22 +40,15 @@ def memory_in_use() -> float:
 
 
 @dataclass(frozen=True)
-class Retention:
+class Retention(Checked):
     """With `pressure` (eq. 28's alpha), `kv_compression` grows with `memory()`, up to `max_compression`."""
 
     scorer: Scorer = field(default_factory=Critic)
-    min_tokens: int = 128  # m: `kv_compression` never keeps fewer, and leaves shorter sequences alone.
+    min_tokens: Annotated[int, Field(ge=64)] = 128  # m: `kv_compression` never keeps fewer.
     during_prefill: bool = True  # If false, the prompt is cut once, whole, and peak memory does not fall.
-    pressure: float = 0.0
-    max_compression: float = 0.9
+    pressure: Weight = 0.0
+    max_compression: Share = 0.9
     memory: Callable[[], float] = memory_in_use
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.scorer, Scorer):
-            raise PoragError("scorer must be an object with a score(view) method.")
-        check_number("min_tokens", self.min_tokens, MIN_BUDGET, whole=True)
-        check_number("pressure", self.pressure, 0)
-        check_number("max_compression", self.max_compression, 0, 1)
 
     def plan(
         self,

@@ -1,23 +1,25 @@
 """CRITIC's importance (appendix A of Srinivas and Runkana, 2025), and the baselines.
 
 As printed, each measure is taken from a token's own attention row, which says nothing of its use to later
-tokens. We take them from the rows of the latest queries. docs/critic.md lists every departure.
+tokens. We take them from the rows of the latest queries. docs/paper.md lists every departure.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
-from ..checks import check_number
+from ..checks import Checked, Share, Weight
 from ..engine import tap
 from ..engine.cache import TAP_LENGTH, KVCache
 from ..errors import PoragError
 
 _MAX_SPREAD = 8
+Window = Annotated[int, Field(ge=2, le=TAP_LENGTH)]
 
 
 class LayerView:
@@ -64,7 +66,7 @@ def _unit_range(scores: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Critic:
+class Critic(Checked):
     """The weighted hybrid of attention, entropy and gradient importance, with two additions.
 
     A score spreads mostly forward, since an answer copies what follows the words that the question matched.
@@ -72,20 +74,16 @@ class Critic:
     for an ordinary value. With the last three settings at 0, both additions are off.
     """
 
-    attention: float = 1.0
-    entropy: float = 1.0
-    gradient: float = 1.0
-    window: int = 32
-    forward_spread: float = 0.7
-    backward_spread: float = 0.4
-    value_power: float = 2.0
+    attention: Weight = 1.0
+    entropy: Weight = 1.0
+    gradient: Weight = 1.0
+    window: Window = 32
+    forward_spread: Share = 0.7
+    backward_spread: Share = 0.4
+    value_power: Annotated[float, Field(ge=0, le=8)] = 2.0
 
     def __post_init__(self) -> None:
-        check_number("window", self.window, 2, TAP_LENGTH, whole=True)
-        for name, highest in (("forward_spread", 1), ("backward_spread", 1), ("value_power", 8)):
-            check_number(name, getattr(self, name), 0, highest)
-        for name in ("attention", "entropy", "gradient"):
-            check_number(name, getattr(self, name), 0)
+        super().__post_init__()
         if self.attention + self.entropy + self.gradient == 0:
             raise PoragError("At least one of Critic's three weights must be above 0.")
 
@@ -125,15 +123,14 @@ def gradient_importance(view: LayerView) -> Tensor:
 
 
 @dataclass(frozen=True)
-class SnapKV:
+class SnapKV(Checked):
     """Li et al., 2024: the mean attention from the window, smoothed."""
 
-    window: int = 32
-    smoothing: int = 7
+    window: Window = 32
+    smoothing: Annotated[int, Field(ge=1, le=99)] = 7
 
     def __post_init__(self) -> None:
-        check_number("window", self.window, 2, TAP_LENGTH, whole=True)
-        check_number("smoothing", self.smoothing, 1, 99, whole=True)
+        super().__post_init__()
         if self.smoothing % 2 == 0:
             raise PoragError(f"smoothing must be odd, not {self.smoothing}.")
 

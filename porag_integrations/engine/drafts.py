@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from torch import Tensor
+if TYPE_CHECKING:  # The options import this module, and must not import torch.
+    from torch import Tensor
 
 ROOT = -1  # The parent of a draft's first tokens: the last token of the sequence.
 MAX_DRAFT_TOKENS = 31
@@ -28,15 +29,17 @@ class Draft:
 class Drafting(Protocol):
     """A drafter's state for one sequence."""
 
-    def propose(self, tokens: Sequence[int], max_depth: int) -> Draft: ...
+    def propose(self, tokens: Sequence[int], max_depth: int) -> Draft:
+        """Guess what follows `tokens`, at most `max_depth` deep. Called before each step."""
 
-    def observe(self, logits: Tensor) -> None:
+    def observe(self, logits: "Tensor") -> None:
         """Receive the logits after each node of the last draft, [nodes,V]."""
 
 
 @runtime_checkable
 class Drafter(Protocol):
-    def start(self) -> Drafting: ...
+    def start(self) -> Drafting:
+        """Called once for each sequence, before its first token."""
 
 
 class StepCosts:

@@ -83,19 +83,6 @@ class Engine:
             with self._turn():
                 self._step()
 
-    def generate(self, sequences: list[Sequence]) -> None:
-        """Run sequences to their end and release them."""
-        try:
-            for sequence in sequences:
-                self.submit(sequence)
-            self.wait(lambda: not any(sequence.running for sequence in sequences))
-        finally:
-            for sequence in sequences:
-                self.release(sequence)
-        for sequence in sequences:
-            if sequence.error is not None:
-                raise sequence.error
-
     def release(self, sequence: Sequence) -> None:
         """Cancel if need be, and free the cache: now, or as the step in progress ends."""
         with self._changed:

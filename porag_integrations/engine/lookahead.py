@@ -8,26 +8,29 @@ each later level hangs below it, column by column.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
-from torch import Tensor
+from pydantic import Field
 
-from ..checks import check_number
+from ..checks import Checked, Count
 from ..errors import PoragError
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
 
+if TYPE_CHECKING:  # The options import this module, and must not import torch.
+    from torch import Tensor
+
 
 @dataclass(frozen=True)
-class Lookahead:
+class Lookahead(Checked):
     """The method's W, N and G. With `seed_from_prompt`, the pool starts with the prompt's n-grams."""
 
-    window: int = 3
-    ngram: int = 3
-    guesses: int = 3
+    window: Count = 3
+    ngram: Annotated[int, Field(ge=2)] = 3
+    guesses: Count = 3
     seed_from_prompt: bool = True
 
     def __post_init__(self) -> None:
-        for name, lowest in (("window", 1), ("ngram", 2), ("guesses", 1)):
-            check_number(name, getattr(self, name), lowest, whole=True)
+        super().__post_init__()
         if (self.window + self.guesses) * (self.ngram - 1) > MAX_DRAFT_TOKENS:
             raise PoragError(
                 f"Lookahead's (window + guesses) x (ngram - 1) must be at most {MAX_DRAFT_TOKENS}."
@@ -72,7 +75,7 @@ class _LookaheadState:
                 ]
         return draft
 
-    def observe(self, logits: Tensor) -> None:
+    def observe(self, logits: "Tensor") -> None:
         if not self._newest_nodes:
             return
         self._levels.append(logits[self._newest_nodes].argmax(-1).tolist())

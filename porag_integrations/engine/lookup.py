@@ -8,11 +8,15 @@ import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
-from torch import Tensor
+from pydantic import Field
 
-from ..checks import check_number
+from ..checks import Checked
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
+
+if TYPE_CHECKING:  # The options import this module, and must not import torch.
+    from torch import Tensor
 
 # By match length, from 1: a first guess at how often the next token follows the match too.
 _PRIOR = (0.25, 0.45, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9)
@@ -21,14 +25,11 @@ _MAX_MATCHES = 48
 
 
 @dataclass(frozen=True)
-class Lookup:
+class Lookup(Checked):
     """With `adaptive`, the engine drafts only as many of `max_tokens` as pay for their time."""
 
-    max_tokens: int = 5
+    max_tokens: Annotated[int, Field(ge=1, le=MAX_DRAFT_TOKENS)] = 5
     adaptive: bool = False
-
-    def __post_init__(self) -> None:
-        check_number("max_tokens", self.max_tokens, 1, MAX_DRAFT_TOKENS, whole=True)
 
     def start(self) -> "_LookupState":
         return _LookupState(self)
@@ -43,7 +44,7 @@ class _LookupState:
         self._trials = [float(_PRIOR_WEIGHT)] * len(_PRIOR)
         self._last_guess: tuple[int, int, int] | None = None  # (where it starts, copied from, match length)
 
-    def observe(self, logits: Tensor) -> None:
+    def observe(self, logits: "Tensor") -> None:
         """Acceptance is read from the tokens instead, which also scores guesses that were never run."""
 
     def propose(self, tokens: Sequence[int], max_depth: int) -> Draft:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from . import attention
 from .backbone import Backbone
 from .cache import HOLE
 from .siblings import SiblingReader
@@ -89,7 +90,7 @@ class _CacheReader:
         """Store `entries` [2,1,Hkv,T,D] and answer `query` [1,H,T,D] in the same shape."""
         geometry, stored = self._geometry, self._cache.layers[layer]
         stored.narrow(3, self._start, self._size).copy_(entries)
-        keys, values = stored.narrow(3, 0, self._end).unbind()
+        used = stored.narrow(3, 0, self._end)
         scale, window = geometry.scalings[layer], geometry.windows[layer]
         if window is not None and self._last_position < window:
             window = None
@@ -97,17 +98,15 @@ class _CacheReader:
         # FlashAttention counts its window in slots, so it serves only while those are positions.
         if self._flash is not None and (window is None or self._cache.positions is None):
             reach = (-1, -1) if window is None else (window - 1, 0)
-            tensors = (tensor.transpose(1, 2) for tensor in (query, keys, values))
+            tensors = (tensor.transpose(1, 2) for tensor in (query, *used))
             return self._flash(*tensors, softmax_scale=scale, causal=True, window_size=reach).transpose(1, 2)
         unmasked = window is None and not self._cache.has_holes
         if unmasked and self._size > 1 and self._start == 0 and self._is_chain:
             return scaled_dot_product_attention(
-                query, keys, values, scale=scale, is_causal=True, enable_gqa=True
+                query, used[0], used[1], scale=scale, is_causal=True, enable_gqa=True
             )
         bias = None if unmasked and self._size == 1 else self._bias(layer, window)
-        # The query heads of a group become rows of one head, so each key is read once.
-        folded = query.reshape(1, geometry.num_kv_heads, -1, geometry.head_dim)
-        return scaled_dot_product_attention(folded, keys, values, bias, scale=scale).reshape(query.shape)
+        return attention.attend(query, used, bias, geometry, layer)
 
     def _bias(self, layer: int, window: int | None) -> Tensor:
         """An additive mask, [1, Hkv or 1, G*T, slots]."""
@@ -122,8 +121,7 @@ class _CacheReader:
         visible = visible & (key_positions != HOLE)
         if window is not None:
             visible &= key_positions > new[:, None] - window
-        bias = torch.where(visible, 0.0, -torch.inf).to(self._geometry.dtype)
-        bias = bias.repeat(1, self._geometry.group_size, 1)[None]
+        bias = attention.bias_of(visible, self._geometry)[None]
         if not per_head:
             self._biases[window] = bias
         return bias

@@ -102,9 +102,9 @@ class Scheduler:
             # The first eviction needs the queries before it, and those are not stored with a prefix.
             reusable = reusable[: max(eviction.next_stop(0) - eviction.window, 0)]
         for peer, theirs in peers:
-            if not peer.yields and peer.eviction is None and theirs.tag == cache.tag:
-                usable = cache.pooling in (None, theirs.pooling)
-                coming = max(coming, usable * common_prefix_length(peer.tokens[: peer.num_given], reusable))
+            is_usable = theirs.tag == cache.tag and cache.pooling in (None, theirs.pooling)
+            if is_usable and not peer.yields and peer.eviction is None:
+                coming = max(coming, common_prefix_length(peer.tokens[: peer.num_given], reusable))
         sources = [*self.prefixes.entries, *(theirs for _, theirs in peers)]
         lengths = [shared_length(source, cache, reusable) for source in sources]
         length = max(lengths, default=0)
@@ -142,7 +142,7 @@ class Scheduler:
 
         num_known = end - start
         # Observed tokens are only prefilled again at LongRoPE's switch.
-        num_observed = sequence.observes * min(max(end - sequence.num_given, 1), TAP_LENGTH)
+        num_observed = min(max(end - sequence.num_given, 1), TAP_LENGTH) if sequence.observes else 0
         wanted = min(num_known, max(num_observed, eviction.window if eviction else 0))
         num_tapped = wanted + len(guesses.tokens) if wanted else 0
         if (needed := cache.num_slots + num_known + len(guesses.tokens)) > cache.capacity:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from ..text.codec import Transcript
+from . import tap
 from .cache import KVCache
 from .drafts import Drafting
 from .meter import Meter
@@ -78,6 +80,27 @@ class Sequence:
     @property
     def text(self) -> str:
         return self.transcript.text if self.transcript else ""
+
+    @property
+    def char_ends(self) -> list[int]:
+        return self.transcript.ends if self.transcript else []
+
+    @property
+    def num_seen(self) -> int:
+        return len(self.cache.tokens) if self.cache else 0
+
+    @property
+    def kv_bytes(self) -> int:
+        cache = self.cache  # Read once: another thread may free it.
+        return cache.num_bytes if cache else 0
+
+    def attention(self, layer: int, start: int, end: int) -> Tensor:
+        assert self.cache is not None
+        return tap.position_rows(self.cache, layer, tap.recent_queries(self.cache, start, end, layer), start)
+
+    def hidden_states(self, start: int, end: int) -> Tensor:
+        assert self.cache is not None
+        return torch.stack(self.cache.pooled[start:end])
 
     def extend(self, logits: Tensor) -> int:
         """Choose the next token from its logits [V], and notice an end or a pause."""

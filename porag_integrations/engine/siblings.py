@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
+from . import attention
 from .backbone import Geometry
 from .cache import common_prefix_length
 from .work import Work
@@ -21,7 +22,7 @@ class SiblingReader:
         self._sizes = [len(work.positions) for work in batch]
         own = [pad(work.ancestry(), (work.cache.num_slots - num_shared, 0), value=True) for work in batch]
         visible = pad(torch.block_diag(*own), (num_shared, 0), value=True)  # [T, shared + own slots]
-        self._bias = torch.where(visible, 0.0, -torch.inf).to(geometry.dtype).repeat(geometry.group_size, 1)
+        self._bias = attention.bias_of(visible, geometry)
 
     @classmethod
     def of(cls, geometry: Geometry, batch: Sequence[Work]) -> "SiblingReader | None":
@@ -49,9 +50,4 @@ class SiblingReader:
             stored = cache.layers[layer]
             stored.narrow(3, cache.num_slots, size).copy_(new)
             parts.append(stored.narrow(3, shared, cache.num_slots + size - shared))
-        keys, values = torch.cat(parts, 3).unbind()
-        folded = query.reshape(1, geometry.num_kv_heads, -1, geometry.head_dim)
-        scale = geometry.scalings[layer]
-        return scaled_dot_product_attention(folded, keys, values, self._bias, scale=scale).reshape(
-            query.shape
-        )
+        return attention.attend(query, torch.cat(parts, 3), self._bias, geometry, layer)

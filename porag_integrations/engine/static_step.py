@@ -15,8 +15,9 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
+from . import attention
 from .backbone import Backbone
 from .cache import KVCache
 from .drafts import MAX_DRAFT_TOKENS
@@ -186,8 +187,7 @@ class StaticStep:
                 oldest = positions[..., None] - window
                 new, old = new & (positions[:, None] > oldest), old & (slots > oldest)
             visible = torch.cat((pad(new, (0, _SCRATCH - width)), old), -1)
-            bias = torch.where(visible, 0.0, -torch.inf).to(geometry.dtype)
-            biases[window] = bias.repeat(1, geometry.group_size, 1)[:, None]
+            biases[window] = attention.bias_of(visible, geometry)[:, None]
         queries = []
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -195,10 +195,9 @@ class StaticStep:
             stored = self._arena[layer, :, :num_rows, :, : _SCRATCH + num_slots]
             stored[0, :, :, :width] = key
             stored[1, :, :, :width] = value
-            folded = query.reshape(num_rows, geometry.num_kv_heads, -1, geometry.head_dim)
-            bias, scale = biases[geometry.windows[layer]], geometry.scalings[layer]
-            output = scaled_dot_product_attention(folded, stored[0], stored[1], bias, scale=scale)
-            return output.reshape(query.shape).transpose(1, 2)
+            return attention.attend(
+                query, stored, biases[geometry.windows[layer]], geometry, layer
+            ).transpose(1, 2)
 
         logits, hidden = self._backbone.forward(tokens, positions, 0, attend)
         return logits, torch.stack(queries), torch.stack(hidden)

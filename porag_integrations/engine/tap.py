@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
+from .attention import fold
 from .cache import HOLE, KVCache
 
 
-def recent_queries(cache: KVCache, start: int, end: int) -> Tensor:
-    """The queries of positions `start` to `end`, [L,H,Q,D]."""
+def recent_queries(cache: KVCache, start: int, end: int, layer: int | slice = slice(None)) -> Tensor:
+    """The queries of positions `start` to `end`: [L,H,Q,D], or one layer's [H,Q,D]."""
     first_kept = len(cache.tokens) - len(cache.queries)
     assert first_kept <= start < end <= len(cache.tokens), "these queries have left the tap"
-    return torch.stack(list(cache.queries)[start - first_kept : end - first_kept], dim=2)
+    return torch.stack([cache.queries[p - first_kept][layer] for p in range(start, end)], dim=-2)
 
 
 def slot_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) -> Tensor:
@@ -18,7 +19,7 @@ def slot_rows(cache: KVCache, layer: int, queries: Tensor, first_position: int) 
     geometry = cache.geometry
     num_queries = queries.shape[1]
     keys = cache.layers[layer][0, 0, :, : cache.num_slots].float()
-    folded = queries.float().reshape(geometry.num_kv_heads, -1, geometry.head_dim) * geometry.scalings[layer]
+    folded = fold(queries.float(), geometry) * geometry.scalings[layer]
     scores = (folded @ keys.mT).unflatten(1, (geometry.group_size, num_queries))
 
     window = geometry.windows[layer]

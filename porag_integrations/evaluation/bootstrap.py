@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from ..errors import PoragError
 
 Statistic = Callable[[np.ndarray], float]
-_DRAWS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -43,18 +42,23 @@ def paired_bootstrap(
     if not 0 < confidence < 1 or resamples < 1:
         raise PoragError("confidence must lie between 0 and 1, and resamples must be at least 1.")
 
-    def measure(draws: np.ndarray) -> np.ndarray:
-        results = [
-            np.array([statistic(side[draw]) for draw in draws]) if statistic else side[draws].mean(axis=1)
-            for side in sides
-        ]
+    from scipy.stats import bootstrap  # It takes half a second to import.
+
+    def measure(drawn: np.ndarray) -> float:
+        results = [float((statistic or np.mean)(side[drawn])) for side in sides]
         return results[0] if baseline is None else results[0] - results[1]
 
-    count, random = len(sides[0]), np.random.default_rng(seed)
-    step = max(_DRAWS_AT_ONCE // count, 1)
-    samples = [
-        measure(random.integers(count, size=(min(step, resamples - done), count)))
-        for done in range(0, resamples, step)
-    ]
-    low, high = np.quantile(np.concatenate(samples), [(1 - confidence) / 2, (1 + confidence) / 2])
-    return Estimate(float(measure(np.arange(count)[None])[0]), float(low), float(high))
+    questions = np.arange(len(sides[0]))
+    value = measure(questions)
+    if len(questions) == 1:
+        return Estimate(value, value, value)
+    settings = {
+        "n_resamples": resamples,
+        "batch": 100,
+        "confidence_level": confidence,
+        "method": "percentile",
+    }
+    interval = bootstrap(
+        [questions], measure, rng=np.random.default_rng(seed), **settings
+    ).confidence_interval
+    return Estimate(value, float(interval.low), float(interval.high))

@@ -106,14 +106,14 @@ class Answer:
 
     def to_html(self, question: str = "") -> str:
         """A page of the text shaded by confidence, with each search and what it brought."""
-        from .picture import page
+        from .picture import draw  # Jinja2 takes a while to import.
 
-        return page(self, question)
+        return draw(self, question, is_page=True)
 
     def _repr_html_(self) -> str:
-        from .picture import fragment
+        from .picture import draw
 
-        return fragment(self)
+        return draw(self, "", is_page=False)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from ..engine.sequence import Sequence
+from ..backends import Generation
 from ..errors import PoragError
 from .cues import NUM_CUES, Cues
 
@@ -18,11 +18,10 @@ FORMAT = 1
 POOLING = 2.0  # Eq. 25's temperature. It is LRP's too, so an answer's cache can be reused.
 
 
-def state_of(sequence: Sequence, cues: Cues) -> Tensor:
+def state_of(generation: Generation, cues: Cues) -> Tensor:
     """[2d + cues]: the mean hidden state of a reply that was given as `lead`, its last one, and its cues."""
-    assert sequence.cache is not None
-    first = min(len(sequence.prompt), sequence.num_given - 1)  # An empty reply has only the prompt's end.
-    states = torch.stack(sequence.cache.pooled[first : sequence.num_given]).cpu()
+    first = min(len(generation.prompt), generation.num_given - 1)  # An empty reply has only the prompt's end.
+    states = generation.hidden_states(first, generation.num_given).cpu()
     return torch.cat((states.mean(0), states[-1], torch.tensor(cues, dtype=torch.float32)))
 
 
@@ -87,9 +86,11 @@ class RewardHeads(nn.Module):
         return heads
 
     @classmethod
-    def beside(cls, adapter: str, hidden_size: int) -> "RewardHeads | None":
+    def beside(cls, adapter: str | None, hidden_size: int) -> "RewardHeads | None":
         """The heads in an adapter's folder or hub repository, if it has any."""
         from transformers.utils import cached_file
 
+        if adapter is None:
+            return None
         file = cached_file(os.path.expanduser(adapter), FILE, _raise_exceptions_for_missing_entries=False)
         return None if file is None else cls.load(file, hidden_size)

@@ -1,20 +1,20 @@
-"""Programs: generators that wait on the engine, emit events and return a result.
+"""Programs: generators that wait for the model, emit events and return a result.
 
 ATLAS is a program, and so is a scaler. They compose with `yield from` and `together`; closing one cancels
-everything under it. `drive` is the only place that runs the engine, in the caller's thread, so a search
+everything under it. `drive` is the only place that runs the model, in the caller's thread, so a search
 never holds up another caller's decoding.
 """
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from ..backends import Backend
 from ..results import Event
-
-if TYPE_CHECKING:
-    from ..engine.engine import Engine
 
 T = TypeVar("T")
 
@@ -27,20 +27,21 @@ class Wait:
 
 
 Program = Generator[Wait | Event, None, T]
+_NO_WAIT = Wait(lambda: True)
 
 
-def together(programs: Iterable[Program[T]], width: int | None = None) -> Program[list[T]]:
+def together(programs: Iterable[Program[T]], width: float = math.inf) -> Program[list[T]]:
     """Run programs side by side, `width` at most, so that their decoding shares steps. Results keep order."""
     queue = deque(enumerate(programs))
     results: dict[int, T] = {}
-    active: dict[int, tuple[Program[T], Wait | None]] = {}
+    active: dict[int, tuple[Program[T], Wait]] = {}
     try:
         while queue or active:
-            while queue and len(active) < (width or len(queue) + len(active)):
+            while queue and len(active) < width:
                 index, program = queue.popleft()
-                active[index] = (program, None)
+                active[index] = (program, _NO_WAIT)
             for index, (program, wait) in list(active.items()):
-                if wait is not None and not wait.ready():
+                if not wait.ready():
                     continue
                 try:
                     while isinstance(item := next(program), Event):
@@ -49,8 +50,9 @@ def together(programs: Iterable[Program[T]], width: int | None = None) -> Progra
                 except StopIteration as stop:
                     results[index] = stop.value
                     del active[index]
-            if active and not (queue and width and len(active) < width):
-                yield Wait(lambda: any(wait is None or wait.ready() for _, wait in active.values()))
+            can_start_another = queue and len(active) < width
+            if active and not can_start_another:
+                yield Wait(lambda: any(wait.ready() for _, wait in active.values()))
     finally:
         for program, _ in active.values():
             program.close()
@@ -58,21 +60,18 @@ def together(programs: Iterable[Program[T]], width: int | None = None) -> Progra
 
 
 def drive(
-    engine: "Engine", program: Program[T], cancelled: threading.Event | None = None
+    backend: Backend, program: Program[T], cancelled: threading.Event | None = None
 ) -> Generator[Event, None, T | None]:
     """Yield a program's events and return its result, or None if it was cancelled."""
     is_cancelled = (cancelled or threading.Event()).is_set
-    try:
-        with engine.request():
-            while not is_cancelled():
-                try:
-                    item = next(program)
-                except StopIteration as stop:
-                    return stop.value
-                if isinstance(item, Event):
-                    yield item
-                else:
-                    engine.wait(lambda: is_cancelled() or item.ready())  # noqa: B023
-    finally:
-        program.close()
+    with closing(program), backend.request():
+        while not is_cancelled():
+            try:
+                item = next(program)
+            except StopIteration as stop:
+                return stop.value
+            if isinstance(item, Event):
+                yield item
+            else:
+                backend.wait(lambda: is_cancelled() or item.ready())  # noqa: B023
     return None

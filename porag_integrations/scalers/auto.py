@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import clusters, vote
 
 
 @dataclass(frozen=True)
-class Auto(Settings):
-    samples: int = 5  # The most answers, with the first.
-    confidence: float = 0.7
-    support: float = 0.9
-    lead: int = 2  # The votes by which one answer must be ahead.
-    temperature: float = 0.5
+class Auto(Checked):
+    samples: Samples = 5  # The most answers, with the first.
+    confidence: Weight = 0.7
+    support: Weight = 0.9
+    lead: Count = 2  # The votes by which one answer must be ahead.
+    temperature: Weight = 0.5
 
     def run(self, solver: Solver) -> Program[Choice]:
         limit = solver.width(self.samples)

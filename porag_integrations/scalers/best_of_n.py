@@ -2,30 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from ..checks import check_number
+from ..checks import Checked, Weight, check_number
 from ..errors import PoragError
 from ..results import Source
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 
 
 @dataclass(frozen=True)
-class BestOfN(Settings):
+class BestOfN(Checked):
     """`rater` is "model", "heads", or a function of (question, answer, sources) where higher is better.
 
     By default it is the adapter's reward heads if there are any, and else the model.
     """
 
-    samples: int = 4
-    temperature: float = 0.7
-    rating_temperature: float = 1.0
-    rater: Callable[[str, str, Sequence[Source]], float] | str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.rater) and self.rater not in (None, "model", "heads"):
-            raise PoragError('rater must be "model", "heads" or a function of (question, answer, sources).')
+    samples: Samples = 4
+    temperature: Weight = 0.7
+    rating_temperature: Weight = 1.0
+    rater: Callable[[str, str, Sequence[Source]], float] | Literal["model", "heads"] | None = None
 
     def run(self, solver: Solver) -> Program[Choice]:
         if self.rater == "heads" and not solver.has_heads:

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..checks import Checked, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import clusters
 
 
 @dataclass(frozen=True)
-class CotDecoding(Settings):
+class CotDecoding(Checked):
     """With `merge`, a group's scores add up. Keeping only its best, as printed, cannot change the winner."""
 
-    samples: int = 5  # k
-    damping: float = 0.3  # alpha
-    position_decay: float = 0.95  # w_j = decay ** j
+    samples: Samples = 5  # k
+    damping: Weight = 0.3  # alpha
+    position_decay: Weight = 0.95  # w_j = decay ** j
     merge: bool = True
-    similarity: float = 0.8
-    min_probability: float = 0.001  # Of a first token. Many hopeless paths could outvote a sure one.
+    similarity: Weight = 0.8
+    min_probability: Weight = 0.001  # Of a first token. Many hopeless paths could outvote a sure one.
 
     def run(self, solver: Solver) -> Program[Choice]:
         width = solver.width(self.samples)

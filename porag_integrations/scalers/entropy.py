@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from ..checks import check_number
-from ..engine import tap
-from ..engine.sampling import Sampling
-from ..engine.sequence import Sequence
-from ..errors import PoragError
+from ..backends import Generation, Sampling
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import repeat
+
+_BETAS = (0.05, 0.2, 0.2, 1.0, 0.3, 0.5, 0.05)
 
 
 @dataclass(frozen=True)
@@ -49,25 +48,17 @@ class Signals:
 
 
 @dataclass(frozen=True)
-class EntropyGuided(Settings):
-    samples: int = 1
-    temperature: float = 0.3
-    top_p: float = 0.9
-    top_k: int = 27
-    min_p: float = 0.03
-    betas: tuple[float, ...] = (0.05, 0.2, 0.2, 1.0, 0.3, 0.5, 0.05)
-    temperature_range: tuple[float, float] = (0.05, 1.5)
-    min_top_p: float = 0.1
-    max_top_k: int = 100
-    min_p_range: tuple[float, float] = (0.01, 0.5)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, size in (("betas", 7), ("temperature_range", 2), ("min_p_range", 2)):
-            if not isinstance(values := getattr(self, name), tuple) or len(values) != size:
-                raise PoragError(f"{name} must be a tuple of {size} numbers.")
-            for value in values:
-                check_number(name, value, 0)
+class EntropyGuided(Checked):
+    samples: Samples = 1
+    temperature: Weight = 0.3
+    top_p: Weight = 0.9
+    top_k: Count = 27
+    min_p: Weight = 0.03
+    betas: tuple[Weight, Weight, Weight, Weight, Weight, Weight, Weight] = _BETAS
+    temperature_range: tuple[Weight, Weight] = (0.05, 1.5)
+    min_top_p: Weight = 0.1
+    max_top_k: Count = 100
+    min_p_range: tuple[Weight, Weight] = (0.01, 0.5)
 
     def run(self, solver: Solver) -> Program[Choice]:
         base = {name: solver.setting(name, getattr(self, name)) for name in ("top_p", "top_k", "min_p")}
@@ -89,12 +80,9 @@ class EntropyGuided(Settings):
             min_p=_clip(base.min_p * (1 - b7 * doubt), *self.min_p_range),
         )
 
-    def _steer(self, sequence: Sequence, logits: Tensor) -> Sampling:
-        cache = sequence.cache
-        assert cache is not None
-        layer, position = cache.geometry.num_layers - 1, len(cache.tokens) - 1
-        rows = tap.position_rows(cache, layer, cache.queries[-1][layer, :, None], position)
-        return self.adapt(sequence.sampling, Signals.of(logits, rows[:, 0]))
+    def _steer(self, generation: Generation, logits: Tensor) -> Sampling:
+        rows = generation.attention(-1, generation.num_seen - 1, generation.num_seen)
+        return self.adapt(generation.sampling, Signals.of(logits, rows[:, 0]))
 
 
 def _clip(value: float, low: float, high: float) -> float:

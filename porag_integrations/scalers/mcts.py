@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass
 
-from ..runtime.job import Reply
+from pydantic import NonNegativeInt
+
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from ..runtime.reply import Reply
+from .solver import Choice, Samples, Solver
 from .tree import Node
 
 History = tuple[Reply, ...]
 
 
 @dataclass(frozen=True)
-class Mcts(Settings):
-    may_be_zero = ("rollout_depth",)
-
-    samples: int = 2  # k, the children of an expansion
-    simulations: int = 2
-    rollout_depth: int = 1  # d
-    max_history: int = 4  # h_max
-    exploration: float = 1.4  # c
-    temperature: float = 0.7
+class Mcts(Checked):
+    samples: Samples = 2  # k, the children of an expansion
+    simulations: Count = 2
+    rollout_depth: NonNegativeInt = 1  # d
+    max_history: Count = 4  # h_max
+    exploration: Weight = 1.4  # c
+    temperature: Weight = 0.7
 
     def run(self, solver: Solver) -> Program[Choice]:
         root: Node[History] = Node(())

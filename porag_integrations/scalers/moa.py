@@ -3,27 +3,28 @@
 import re
 from dataclasses import dataclass, replace
 
+from pydantic import NonNegativeInt
+
+from ..checks import Checked, Count, Weight
 from ..errors import PoragError
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import similarity, vote
 
 _META = re.compile(r"^\s*(?:(?:final|best|improved) (?:answer|response)|candidate \d+|answer)\s*:\s*", re.I)
 
 
 @dataclass(frozen=True)
-class MixtureOfAgents(Settings):
+class MixtureOfAgents(Checked):
     """The penalties (eq. 66) apply to the critique: in an answer they would forbid quoting a passage."""
 
-    may_be_zero = ("no_repeat_ngram_size",)
-
-    samples: int = 3
-    temperature: float = 0.9  # T1; the caller's `temperature` scales all three.
-    critique_temperature: float = 0.4
-    synthesis_temperature: float = 0.1
-    critique_tokens: int = 80
-    repetition_penalty: float = 1.1
-    no_repeat_ngram_size: int = 6
+    samples: Samples = 3
+    temperature: Weight = 0.9  # T1; the caller's `temperature` scales all three.
+    critique_temperature: Weight = 0.4
+    synthesis_temperature: Weight = 0.1
+    critique_tokens: Count = 80
+    repetition_penalty: Weight = 1.1
+    no_repeat_ngram_size: NonNegativeInt = 6
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,21 +3,22 @@
 import re
 from dataclasses import dataclass
 
-from ..runtime.job import Reply
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from ..runtime.reply import Reply
+from .solver import Choice, Samples, Solver
 from .voting import repeat
 
 _BULLET = re.compile(r"^\s*(?:\d+[.)]|[-*])\s*")
 
 
 @dataclass(frozen=True)
-class PlanSearch(Settings):
-    samples: int = 3  # N
-    temperature: float = 0.6
-    observations: int = 2  # n1
-    derived_observations: int = 1  # n2
-    step_tokens: int = 32
+class PlanSearch(Checked):
+    samples: Samples = 3  # N
+    temperature: Weight = 0.6
+    observations: Count = 2  # n1
+    derived_observations: Count = 1  # n2
+    step_tokens: Count = 32
 
     def run(self, solver: Solver) -> Program[Choice]:
         return repeat(solver, self.samples, self.temperature, self._once)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from ..checks import Checked, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import repeat
 
 _STEPS = (
@@ -16,10 +17,10 @@ _STEPS = (
 
 
 @dataclass(frozen=True)
-class Re2(Settings):
-    samples: int = 1
-    temperature: float = 0.0
-    top_p: float = 0.9
+class Re2(Checked):
+    samples: Samples = 1
+    temperature: Weight = 0.0
+    top_p: Weight = 0.9
 
     def run(self, solver: Solver) -> Program[Choice]:
         note, nucleus = _STEPS.format(solver.question), solver.part(top_p=solver.setting("top_p", self.top_p))

@@ -5,20 +5,21 @@ The paper asks for the three phases in one reply. Small models drop its markers,
 
 from dataclasses import dataclass
 
-from ..runtime.job import Reply
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from ..runtime.reply import Reply
+from .solver import Choice, Samples, Solver
 from .voting import repeat
 
 _REQUEST = "Think it through step by step, then reflect on your reasoning."
 
 
 @dataclass(frozen=True)
-class Reflection(Settings):
-    samples: int = 1
-    temperature: float = 0.0
-    thinking_tokens: int = 96
-    reflection_tokens: int = 48
+class Reflection(Checked):
+    samples: Samples = 1
+    temperature: Weight = 0.0
+    thinking_tokens: Count = 96
+    reflection_tokens: Count = 48
 
     def run(self, solver: Solver) -> Program[Choice]:
         return repeat(solver, self.samples, self.temperature, self._once)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..runtime.job import Reply
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
+from ..runtime.reply import Reply
 from ..text.words import find_words
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .tree import Node
 from .voting import clusters, overlap
 
@@ -34,13 +35,13 @@ Path = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
-class RStar(Settings):
-    samples: int = 4  # Rollouts.
-    max_depth: int = 3  # d; the paper's 5 is more than a small model's reasoning fills.
-    exploration: float = 1.4  # c
-    consistency: float = 0.7  # theta
-    temperature: float = 0.6
-    step_tokens: int = 32
+class RStar(Checked):
+    samples: Samples = 4  # Rollouts.
+    max_depth: Count = 3  # d; the paper's 5 is more than a small model's reasoning fills.
+    exploration: Weight = 1.4  # c
+    consistency: Weight = 0.7  # theta
+    temperature: Weight = 0.6
+    step_tokens: Count = 32
 
     def actions(self, path: Path) -> list[str]:
         if len(path) >= self.max_depth or (path and path[-1].action == "finish"):

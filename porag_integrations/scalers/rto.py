@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from ..runtime.job import Reply
+from ..checks import Checked, Count, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from ..runtime.reply import Reply
+from .solver import Choice, Samples, Solver
 from .voting import repeat, similarity
 
 
 @dataclass(frozen=True)
-class Rto(Settings):
-    samples: int = 1
-    temperature: float = 0.0
-    consistency: float = 0.7  # tau
-    specification_tokens: int = 48
+class Rto(Checked):
+    samples: Samples = 1
+    temperature: Weight = 0.0
+    consistency: Weight = 0.7  # tau
+    specification_tokens: Count = 48
 
     def run(self, solver: Solver) -> Program[Choice]:
         return repeat(solver, self.samples, self.temperature, self._once)

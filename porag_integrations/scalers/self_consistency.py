@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
+from ..checks import Checked, Weight
 from ..runtime.program import Program
-from .solver import Choice, Settings, Solver
+from .solver import Choice, Samples, Solver
 from .voting import vote
 
 
 @dataclass(frozen=True)
-class SelfConsistency(Settings):
-    samples: int = 8
-    temperature: float = 0.7
-    similarity: float = 0.5  # tau
+class SelfConsistency(Checked):
+    samples: Samples = 8
+    temperature: Weight = 0.7
+    similarity: Weight = 0.5  # tau
 
     def run(self, solver: Solver) -> Program[Choice]:
         count, temperature = solver.width(self.samples), solver.setting("temperature", self.temperature)

@@ -3,26 +3,26 @@
 import json
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
 
+from pydantic import Field
 from torch import Tensor
 
-from ..answering.writing import Task, answer
-from ..checks import check_number
-from ..engine.sampling import Sampling
-from ..engine.sequence import Sequence as TokenSequence
+from ..backends import Generation, Sampling, Steer
 from ..errors import ContextFullError
+from ..options import MAX_SAMPLES
 from ..results import Event
 from ..rewards.cues import Evidence
 from ..rewards.heads import POOLING, state_of
-from ..runtime.job import Branch, Reply
+from ..runtime.branch import Branch
 from ..runtime.program import Program, together
+from ..runtime.reply import Reply, Task
 from ..text.codec import Transcript
 
 T = TypeVar("T")
+Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
 
-MAX_SAMPLES = 64
 _MIN_BRANCH_TOKENS = 64  # Under a tight budget, a few whole answers beat many stumps.
 _MIN_WORKING_TOKENS = 4
 _MIN_RATING_MASS = 0.01
@@ -45,28 +45,15 @@ class Choice:
 
 @runtime_checkable
 class Scaler(Protocol):
-    def run(self, solver: "Solver") -> Program[Choice]: ...
-
-
-class Settings:
-    """Checks a scaler dataclass's fields: counts are whole and positive, and no other number is negative."""
-
-    may_be_zero: ClassVar[tuple[str, ...]] = ()
-
-    def __post_init__(self) -> None:
-        for field in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            if field.type is int:
-                highest = MAX_SAMPLES if field.name == "samples" else 4096
-                check_number(field.name, value, int(field.name not in self.may_be_zero), highest, whole=True)
-            elif field.type is float:
-                check_number(field.name, value, 0)
+    def run(self, solver: "Solver") -> Program[Choice]:
+        """Called once for a question. Gets replies from the solver, with `yield from`, and chooses one."""
 
 
 class Solver:
-    def __init__(self, branch: Branch) -> None:
-        self._branch = branch
-        self._job = branch.job
+    def __init__(self, branch: Branch, write: Callable[[Branch, Task], Program[Reply]]) -> None:
+        """`write` is the answering program."""
+        self._branch, self._write = branch, write
+        self._job, self._backend = branch.job, branch.job.backend
         self.question = branch.job.conversation.question
         self.random = random.Random(repr(branch.sampling.key))
 
@@ -92,14 +79,14 @@ class Solver:
 
     def part(self, share: float = 1.0, **sampling: Any) -> "Solver":
         """A solver with this share of the tokens and the time that are left."""
-        return Solver(self._branch.split(1, share, **sampling)[0])
+        return Solver(self._branch.split(1, share, **sampling)[0], self._write)
 
     def each(
         self, count: int, work: "Callable[[Solver, int], Program[T]]", share: float = 1.0, **sampling: Any
     ) -> Program[list[T]]:
         """Run `work(solver, index)` on `count` branches at once, which divide `share` of what is left."""
-        solvers = [Solver(branch) for branch in self._branch.split(count, share, **sampling)]
-        width = self._job.engine.scheduler.max_batch_size
+        solvers = [Solver(branch, self._write) for branch in self._branch.split(count, share, **sampling)]
+        width = self._backend.max_batch_size
         return (yield from together((work(solver, index) for index, solver in enumerate(solvers)), width))
 
     def answer(
@@ -108,12 +95,13 @@ class Solver:
         after: Reply | None = None,
         *,
         lead: Sequence[int] = (),
-        steer: Callable[[TokenSequence, Tensor], Sampling] | None = None,
+        steer: Steer | None = None,
     ) -> Program[Reply]:
         """An answer in the caller's style. `note` follows the question; `after` passes on what was read."""
         task = Task(note, tuple(lead), after, steer)
-        reply = (yield from self._if_it_fits(task)) if note else None
-        return self._comparable(reply or (yield from answer(self._branch, replace(task, note=""))))
+        if note and (reply := (yield from self._if_it_fits(task))):
+            return self._comparable(reply)
+        return self._comparable((yield from self._write(self._branch, replace(task, note=""))))
 
     def think(
         self,
@@ -126,12 +114,19 @@ class Solver:
         """Working that the caller never sees. Small models ignore formats, so we write its `opening`."""
         if self._branch.budget.remaining < _MIN_WORKING_TOKENS:  # They are better spent on the answer.
             max_tokens = 0
-        lead = tuple(self._job.codec.encode(opening))
+        lead = tuple(self._backend.codec.encode(opening))
+        hidden_chars = len(self._backend.codec.decode(lead))
         task = Task(
-            note, lead, after, None, len(lead) + max_tokens, tuple(stops), len(self._job.codec.decode(lead))
+            note,
+            lead,
+            after,
+            max_tokens=len(lead) + max_tokens,
+            stops=tuple(stops),
+            hidden_chars=hidden_chars,
         )
-        if (reply := (yield from self._if_it_fits(task))) is None:
-            return replace(after, text="") if after else Reply("", "length")
+        reply = yield from self._if_it_fits(task)
+        if reply is None:
+            return replace(after or Reply("", "length"), text="")
         if not reply.text.strip() and reply.is_whole:
             self.warn("The model skipped a step of the scaler's working, so the answer has less to build on.")
         return replace(reply, text=reply.text.strip())
@@ -142,18 +137,18 @@ class Solver:
         """The logits after the opening, for the price of one token; None if nothing is left to spend."""
         seen: list[Tensor] = []
 
-        def record(sequence: TokenSequence, logits: Tensor) -> Sampling:
+        def record(generation: Generation, logits: Tensor) -> Sampling:
             seen.append(logits.float().clone())
-            return sequence.sampling
+            return generation.sampling
 
-        lead = tuple(self._job.codec.encode(opening))
+        lead = tuple(self._backend.codec.encode(opening))
         yield from self._if_it_fits(Task(note, lead, after, record, len(lead) + 1, (), may_hop=False))
         return seen[0] if seen else None
 
     def rate(self, reply: Reply, temperature: float = 1.0) -> Program[float | None]:
         """The model's expected rating, from 0 to 1, read from its logits. None if it would not give one."""
         logits = yield from self.next_logits(_RATING_REQUEST.format(reply.text.strip()), "Rating: ", reply)
-        digits = [self._job.codec.encode(str(digit))[-1] for digit in range(10)]
+        digits = [self._backend.codec.encode(str(digit))[-1] for digit in range(10)]
         if logits is None or logits.softmax(0)[digits].sum() < _MIN_RATING_MASS:
             return None
         weights = (logits[digits] / max(temperature, 1e-3)).softmax(0).tolist()
@@ -164,12 +159,11 @@ class Solver:
     ) -> Program[list[float]]:
         """Each different text is rated once. If any rating fails, confidence stands in for them all."""
         distinct = list({reply.text: reply for reply in replies}.values())
-        found = yield from self.each(
-            len(distinct),
-            lambda solver, n: (
-                solver.reward(distinct[n]) if by_heads else solver.rate(distinct[n], temperature)
-            ),
-        )
+
+        def rate(solver: Solver, index: int) -> Program[float | None]:
+            return solver.reward(distinct[index]) if by_heads else solver.rate(distinct[index], temperature)
+
+        found = yield from self.each(len(distinct), rate)
         by_text = {
             reply.text: rating for reply, rating in zip(distinct, found, strict=True) if rating is not None
         }
@@ -185,16 +179,18 @@ class Solver:
 
     def reward(self, reply: Reply) -> Program[float | None]:
         """The reward heads' rating, for the price of one token; None if nothing is left to spend."""
-        job, branch = self._job, self._branch
-        assert job.heads is not None
-        lead = job.codec.encode(reply.text.strip())
-        prompt, read = branch.fit([source for source in reply.sources if not source.set_aside], len(lead) + 1)
-        cues = Evidence(self.question, read).cues(reply.text)
-        lead = lead[: max(job.engine.backbone.context_length - len(prompt.encoded.tokens) - 1, 0)]
-        sequence = branch.sequence(prompt, len(lead) + 1, Transcript(job.codec), lead, pooling=POOLING)
-        with branch.holding(sequence):
-            yield from branch.decode(sequence)
-            return job.heads.rate(state_of(sequence, cues)) if sequence.num_output > len(lead) else None
+        branch, codec, heads = self._branch, self._backend.codec, self._job.heads
+        assert heads is not None
+        lead = codec.encode(reply.text.strip())
+        prompt, read = self._job.fit([s for s in reply.sources if not s.set_aside], len(lead) + 1)
+        room = self._backend.context_length - len(prompt.encoded.tokens) - 1
+        lead = lead[: max(room, 0)]
+        order = branch.order(prompt, len(lead) + 1, Transcript(codec), lead, pooling=POOLING)
+        with branch.started(order) as generation:
+            yield from branch.decode(order, generation)
+            if generation.num_output == len(lead):
+                return None
+            return heads.rate(state_of(generation, Evidence(self.question, read).cues(reply.text)))
 
     def progress(self, message: str) -> Program[None]:
         yield Event("progress", message)
@@ -218,7 +214,7 @@ class Solver:
 
     def _if_it_fits(self, task: Task) -> Program[Reply | None]:
         try:
-            return (yield from answer(self._branch, task))
+            return (yield from self._write(self._branch, task))
         except ContextFullError:
             self.warn("Some of the scaler's working was left out because the model's context was full.")
             return None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from ..runtime.job import Reply
 from ..runtime.program import Program
+from ..runtime.reply import Reply
 from ..text.words import find_words, proper_names, split_sentences, terms
 from .solver import Choice, Solver
 

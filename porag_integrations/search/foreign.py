@@ -6,14 +6,14 @@ from contextlib import closing
 from typing import Any
 
 from ..errors import PoragError
-from ..results import Passage
+from ..results import Passage, Searcher
 
 # How many more passages a vector store is asked for when a filter will drop some of them.
 _FILTER_MARGIN = 20
 
 
 def as_searcher(source: Any) -> Any:
-    """A `Searcher` for a LangChain or LlamaIndex retriever, vector store or index. Anything else as is."""
+    """A `Searcher` for a LangChain or LlamaIndex retriever, vector store or index. Ours stays as it is."""
 
     def has(*names: str) -> bool:
         return not isinstance(source, type) and all(hasattr(source, name) for name in names)
@@ -28,6 +28,8 @@ def as_searcher(source: Any) -> Any:
         return ForeignSearcher(
             source, lambda query, k: source.as_retriever(similarity_top_k=k).retrieve(query)
         )
+    if not isinstance(source, Searcher | None):
+        raise PoragError(f"index must be an Index or have its search method, not {type(source).__name__}.")
     return source
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from ..errors import PoragError
 from ..results import Passage, Searcher
 
+_SPARE_FOR_COPIES = 2
+
 
 class Library:
     def __init__(self, searcher: Searcher, where: Mapping[str, Any] | None) -> None:
@@ -21,6 +23,10 @@ class Library:
         if self.reranks:
             self._scores.update({(query, passage.id): passage.score for passage in found})
         return found
+
+    def best(self, query: str, k: int) -> list[Passage]:
+        """The best `k` different passages."""
+        return distinct(self.search(query, k + _SPARE_FOR_COPIES))[:k]
 
     def skim(self, query: str, k: int, mode: str = "hybrid") -> list[Passage]:
         """A cheap search with no reranking, where the source offers one."""
@@ -41,3 +47,14 @@ class Library:
                 raise PoragError("A source's search method must return a list of Passage objects.")
             self._found[query, k, mode] = found[:k]
         return self._found[query, k, mode]
+
+
+def distinct(passages: Sequence[Passage], read: Sequence[Passage] = ()) -> list[Passage]:
+    """Without repeats: by id, and by text, since two files can hold the same paragraph."""
+    seen = {key for passage in read for key in (passage.id, passage.titled_text)}
+    kept = []
+    for passage in passages:
+        if not seen & {passage.id, passage.titled_text}:
+            kept.append(passage)
+            seen |= {passage.id, passage.titled_text}
+    return kept

@@ -17,9 +17,10 @@ Json = dict[str, Any]
 class Formatter:
     def __init__(self, call: Call, model: str) -> None:
         self._call = call
+        chat_object = "chat.completion.chunk" if call.streams else "chat.completion"
         self._head = {
             "id": f"{'chatcmpl' if call.is_chat else 'cmpl'}-{secrets.token_hex(12)}",
-            "object": "text_completion" if not call.is_chat else "chat.completion" + ".chunk" * call.streams,
+            "object": chat_object if call.is_chat else "text_completion",
             "created": int(time.time()),
             "model": model,
         }
@@ -37,8 +38,10 @@ class Formatter:
             return [self._with("delta", {"reasoning_content": event.text})]
         if (answer := event.answer) is None:
             return []
-        usage = [{**self._head, "choices": [], "usage": _usage(answer)}] * self._call.wants_usage
-        return [self._with("delta", _calls(answer), answer), *usage]
+        chunks = [self._with("delta", _calls(answer), answer)]
+        if self._call.wants_usage:
+            chunks.append({**self._head, "choices": [], "usage": _usage(answer)})
+        return chunks
 
     def _with(self, key: str, message: Json, answer: Answer | None = None) -> Json:
         role, self._role = self._role, {}

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from porag_integrations import Index, Passage, Porag, PoragError
-from porag_integrations.answering.writing import NO_EVIDENCE
+from porag_integrations.answering.reading import NO_EVIDENCE
 from porag_integrations.atlas import RETRIEVALS, Adaptive, Always, Finding, Flare, MaskedDraft, Mlag
 from porag_integrations.engine.sequence import Sequence
 from porag_integrations.evaluation.calibration import calibrate
@@ -130,7 +130,7 @@ def test_every_mode_keeps_its_limits_and_is_unchanged_by_speculation(retrieval):
     for other in drafted:
         assert (other.text, other.sources) == (plain.text, plain.sources)
         assert [(r.word, r.query) for r in other.retrievals] == [(r.word, r.query) for r in plain.retrievals]
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 def test_a_full_context_loses_evidence_and_never_the_question():

@@ -90,9 +90,9 @@ def naive_lrp(attention, hidden, i, beta=0.7, tau=2.0):
 
 def check_equations(rag, reference):
     def look(span):
-        fresh = eager_pass(reference, span.cache.tokens)
+        fresh = eager_pass(reference, span.generation.cache.tokens)
         attention = [layer[0].tolist() for layer in fresh.attentions]
-        probs, tokens = fresh.logits[0].softmax(-1), span._sequence.tokens
+        probs, tokens = fresh.logits[0].softmax(-1), span.generation.tokens
         doubts = [1 - float(probs[p - 1, tokens[p]]) for p in range(span.start, span.end)]
         for relative, layers in (
             (False, "linear"),
@@ -124,7 +124,9 @@ def test_they_do_on_a_real_model(smol, smol_reference):
 
 def test_a_one_word_answer_has_a_score():
     def look(span):
-        attention = [layer[0].tolist() for layer in eager_pass(tiny.model(), span.cache.tokens).attentions]
+        attention = [
+            layer[0].tolist() for layer in eager_pass(tiny.model(), span.generation.cache.tokens).attentions
+        ]
         expected = naive_mlag(attention, [0.8, 0.0], span.start, span.end, relative=False)[0]
         signal = Mlag(relative=False, alpha0=1.0).strongest(span)
         assert signal.word == "X" and signal.score == pytest.approx(expected, rel=1e-3) and expected > 0
@@ -143,7 +145,7 @@ def test_the_gate_the_filter_and_the_load():
         assert word(numbers=False, semantic_filter=False) in ("the", "1998")
         calm, busy = (Mlag(load=lambda load=load: load).strongest(span) for load in (0.0, 0.5))
         assert busy.load == 0.5 and busy.score == pytest.approx(calm.score * math.exp(-4 * 0.5))
-        assert Mlag(memory_budget=4 * span.cache.num_bytes).strongest(span).load == 0.25
+        assert Mlag(memory_budget=4 * span.generation.kv_bytes).strongest(span).load == 0.25
         assert Mlag(threshold=calm.score * 0.9).check(span) and not Mlag(calm.score * 1.1).check(span)
 
     with scripted("In the year 1998 it began.", unsure=["the", "1998"]):
@@ -152,9 +154,9 @@ def test_the_gate_the_filter_and_the_load():
 
 def test_rind_is_entropy_times_attention_with_no_length_factor():
     def look(span):
-        last = eager_pass(tiny.model(), span.cache.tokens).attentions[-1][0].mean(0)
+        last = eager_pass(tiny.model(), span.generation.cache.tokens).attentions[-1][0].mean(0)
         at = span.start + len("It is ")
-        later = range(at + 1, len(span.cache.tokens))
+        later = range(at + 1, len(span.generation.cache.tokens))
         influence = max(float(last[k, at] / last[k, span.start :].sum()) for k in later)
         entropy = -0.2 * math.log(0.2) - 0.8 * math.log(0.8 / 258)
         signal = Rind(0.01).check(span)

@@ -23,7 +23,7 @@ def test_every_option_and_argument_has_a_flag():
     def parameters(function):
         return set(inspect.signature(function).parameters)
 
-    assert {field.name for field in fields(Options)} - {"index"} == names(flags.OPTIONS)
+    assert set(Options.model_fields) - {"index"} == names(flags.OPTIONS)
     assert parameters(Porag) - {"index", "options"} == names(flags.MODEL)
     assert {field.name for field in fields(Limits)} == names(flags.LIMITS)
     assert parameters(Index) - names(flags.SOURCE) == {"path", "create", "limits", "device", "wait_seconds"}
@@ -113,7 +113,7 @@ def test_documents_and_answers_cannot_command_the_terminal(porag, model, embedde
         (["Hi", "--index", "{kb}", "--retrieval", "atlass"], "Unknown retrieval 'atlass'. Valid: atlas"),
         (["Hi", "--index", "{kb}", "--temprature", "1"], "No such option"),
         (["Hi", "--index", "{kb}", "--top-p", "high"], "--top-p"),
-        (["Hi", "--index", "{kb}", "--top-p", "7"], "top_p must be a number from 0 to 1"),
+        (["Hi", "--index", "{kb}", "--top-p", "7"], "top_p must be less than or equal to 1"),
         (["Hi", "--index", "{kb}", "--where", "team"], "--where team=a"),
         (["Hi", "--index", "{kb}", "--where", "{{team"], "not valid JSON"),
         (["x" * 5000, "--retrieval", "none"], "the model's context holds 4,096"),

@@ -33,8 +33,22 @@ def sequence(prompt, max_new_tokens=16, speculation="none", sampling=None, **set
     return made
 
 
+def run_all(engine, sequences):
+    """Run sequences to their end and release them."""
+    try:
+        for made in sequences:
+            engine.submit(made)
+        engine.wait(lambda: not any(made.running for made in sequences))
+    finally:
+        for made in sequences:
+            engine.release(made)
+    for made in sequences:
+        if made.error is not None:
+            raise made.error
+
+
 def generate(engine, *arguments, **settings):
-    engine.generate([made := sequence(*arguments, **settings)])
+    run_all(engine, [made := sequence(*arguments, **settings)])
     return made
 
 

@@ -27,12 +27,12 @@ def check_every_way_of_asking(rag, questions, **options):
 
     alone = [ask(question) for question in questions]
     assert len(set(alone)) > 1
-    rag._engine.scheduler.prefixes.clear()
+    rag._backend.engine.scheduler.prefixes.clear()
     assert [answer.text for answer in rag.ask_many(questions, **options)] == alone
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(ask, questions)) == alone
     assert "".join(event.text for event in rag.stream(questions[-1], **options)) == alone[-1]
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
@@ -151,7 +151,7 @@ def test_a_request_out_of_memory_fails_alone(monkeypatch):
     monkeypatch.setattr(engine_module, "run_packed", run_or_fail)
     first, failed, last = rag.ask_many([QUESTIONS[0], "#?", QUESTIONS[1]], return_exceptions=True)
     assert isinstance(failed, torch.OutOfMemoryError) and [first.text, last.text] == expected
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 def test_a_full_queue_refuses_until_a_stream_is_closed():
@@ -169,7 +169,7 @@ def test_a_full_queue_refuses_until_a_stream_is_closed():
         for stream in streams:
             stream.close()
         assert rag.ask("One more?", max_new_tokens=4).text == "word"
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 def test_a_shared_prefix_is_prefilled_once():
@@ -210,7 +210,7 @@ def test_bad_input_is_refused_by_name(question, options, message):
     rag = tiny_rag()
     with pytest.raises(PoragError, match=message):
         rag.ask(question, **options)
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 def test_a_users_text_cannot_become_a_control_token():

@@ -46,7 +46,7 @@ def test_long_rope_switches_in_mid_answer():
 
 
 def test_a_real_model_equals_transformers_and_drafts_save_passes(smol, smol_reference):
-    tokenizer = smol._codec.tokenizer
+    tokenizer = smol._backend.codec.tokenizer
     prompt = tokenizer.apply_chat_template([{"role": "user", "content": QUOTING}], add_generation_prompt=True)
     expected = tokenizer.decode(
         tiny.reference(smol_reference, prompt.input_ids, 24), skip_special_tokens=True
@@ -70,12 +70,12 @@ def test_the_taps_rows_equal_eager_attention(family):
 
 def test_the_tap_of_a_real_model_equals_eager_attention(smol, smol_reference):
     prompt = smol.tokenize(QUOTING)
-    made = run_and_hold(smol._engine, sequence(prompt, 6, "lookup", observes=True))
+    made = run_and_hold(smol._backend.engine, sequence(prompt, 6, "lookup", observes=True))
     cache, start = made.cache, len(prompt) - 1
     queries = tap.recent_queries(cache, start, len(cache.tokens))
     for layer, expected in enumerate(eager_pass(smol_reference, cache.tokens).attentions):
         assert_close(tap.position_rows(cache, layer, queries[layer], start), expected[0, :, start:], 1e-3)
-    smol._engine.release(made)
+    smol._backend.engine.release(made)
 
 
 @pytest.mark.parametrize("option", [{"repetition_penalty": 1.7}, {"no_repeat_ngram_size": 2}])

@@ -7,7 +7,7 @@ import pytest
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.siblings import SiblingReader
 from tests import tiny
-from tests.engine.helpers import assert_close, eager_pass, engine_for, random_tokens, sequence
+from tests.engine.helpers import assert_close, eager_pass, engine_for, random_tokens, run_all, sequence
 
 
 @pytest.mark.parametrize("speculation", ["none", "lookup", "lookahead"])
@@ -19,7 +19,7 @@ def test_each_sibling_gets_the_logits_of_eager_attention(family, speculation):
         for n in range(4)
     ]
     with patch.object(SiblingReader, "attend", autospec=True, side_effect=SiblingReader.attend) as attend:
-        engine_for(family).generate(siblings)
+        run_all(engine_for(family), siblings)
     assert attend.called == (family != "mistral")  # Its sliding window rules sharing out.
     for made in siblings:
         expected = eager_pass(tiny.model(family), made.tokens).logits[0, len(made.prompt) - 1 :]

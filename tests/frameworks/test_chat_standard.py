@@ -44,7 +44,8 @@ class TestIntegrationOnASmallModel(ChatModelIntegrationTests):
         self.length = 80 if "tool_call" in name or "tool_choice" in name or "as_tools" in name else 8
         if name in _JUDGEMENTS:
             self.length = 96
-            request.applymarker(pytest.mark.xfail(reason=_JUDGEMENTS[name]))
+            if not request.node.name.endswith("[typeddict]"):  # Under that schema, its joke is short.
+                request.applymarker(pytest.mark.xfail(reason=_JUDGEMENTS[name]))
 
     @property
     def chat_model_params(self):

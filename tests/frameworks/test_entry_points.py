@@ -178,7 +178,7 @@ def test_closing_a_stream_ends_decoding(start, rag):
     """User case 10."""
     with scripted("x" * 500) as script, closing(start({"rag": rag, "max_new_tokens": 500})) as stream:
         next(stream), next(stream)
-    assert script.num_tokens < 50 and rag._engine.running == []
+    assert script.num_tokens < 50 and rag._backend.engine.running == []
     assert lc.PoragLLM(rag=rag).invoke("Hello") == rag.ask("Hello").text
 
 
@@ -186,7 +186,7 @@ async def test_closing_an_async_stream_ends_decoding(rag):
     with scripted("x" * 3000) as script:
         async with aclosing(lc.PoragLLM(rag=rag).astream("Go", max_new_tokens=3000)) as stream:
             await anext(stream), await anext(stream)
-        while rag._engine.running:
+        while rag._backend.engine.running:
             await asyncio.sleep(0.01)
     assert script.num_tokens < 3000
 

@@ -1,5 +1,7 @@
 """What every registered scaler owes, whatever it does inside."""
 
+import asyncio
+
 import pytest
 
 from porag_integrations import Passage, PoragError
@@ -25,7 +27,7 @@ class Wordy(TwoHops):
 
 
 @every_scaler
-def test_with_a_real_model_retrieval_eviction_streaming_and_cancellation(scaler, smol):
+def test_with_a_real_model_retrieval_eviction_and_streaming(scaler, smol):
     index = Wordy()
     options = {"index": index, "retrieval": FORCED_HOP, "kv_budget": 64, "scaler": scaler, "samples": 2}
     options |= {"token_budget": 32, "max_new_tokens": 4, "seed": 1}
@@ -37,10 +39,19 @@ def test_with_a_real_model_retrieval_eviction_streaming_and_cancellation(scaler,
     assert answer.usage.evicted_tokens > 0 and answer.usage.generated_tokens <= 32
     assert len(index.filters) <= 2  # Branches share their searches.
 
-    stream = smol.stream(QUESTION, **options)
-    next(stream)
-    stream.close()
-    assert_idle(smol._engine)
+
+@every_scaler
+async def test_cancelling_in_mid_decoding_stops_every_branch(scaler):
+    rag = tiny_rag(scaler=scaler, max_new_tokens=2000, speculation="none")
+    with scripted("word " * 400) as script:
+        task = asyncio.ensure_future(rag.aask(QUESTION))
+        while script.num_tokens < 3:
+            await asyncio.sleep(0.001)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+    assert script.num_tokens < 2000  # Even one whole answer would have more.
+    assert_idle(rag._backend.engine)
 
 
 @every_scaler
@@ -75,7 +86,7 @@ def test_the_tightest_limits_still_give_an_answer(scaler):
             answer = rag.ask(QUESTION, token_budget=budget)
             assert answer.finish_reason == "token_budget" and answer.usage.generated_tokens <= budget
             assert answer.text.strip()
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 @every_scaler
@@ -83,7 +94,7 @@ def test_an_error_in_a_branch_frees_its_siblings(scaler):
     rag = tiny_rag(index=TwoHops(error=OSError("gone")), retrieval=FORCED_HOP, scaler=scaler)
     with scripted("word " * 20), pytest.raises(OSError, match="gone"):
         rag.ask(QUESTION)
-    assert_idle(rag._engine)
+    assert_idle(rag._backend.engine)
 
 
 def test_siblings_share_one_prefill_and_their_steps():

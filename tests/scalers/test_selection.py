@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.sequence import Sequence
-from porag_integrations.runtime.job import Reply
+from porag_integrations.runtime.reply import Reply
 from porag_integrations.scalers import BestOfN, CotDecoding, EntropyGuided, Mcts, PlanSearch, RStar
 from porag_integrations.scalers.entropy import Signals
 from porag_integrations.scalers.tree import Node

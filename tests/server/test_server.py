@@ -125,7 +125,7 @@ def test_a_client_can_narrow_the_servers_filter_and_never_lift_it(url, rag):
         ({"scaler": {"a": 1}}, 400, "Unknown scaler"),
         ({"token_budget": 10**6}, 400, "allows"),
         ({"max_passages": 21}, 400, "allows 20"),
-        ({"n": 2}, 400, "only as 1"),
+        ({"n": 2}, 400, "n must be 1"),
         ({"temperature": "hot"}, 400, "temperature"),
         ({"messages": [{"role": ["user"]}]}, 400, "role"),
         ({"messages": "Hi"}, 400, "messages"),
@@ -176,7 +176,7 @@ def test_a_disconnect_cancels_the_work_and_a_full_queue_says_so(streams):
             wait_until(lambda: script.num_tokens > 0)
             assert http(url).post(CHAT, json=body).status_code == 429
         wait_until(lambda: 'status="499"' in http(url).get("/metrics").text)
-        assert_idle(rag._engine)
+        assert_idle(rag._backend.engine)
         assert script.num_tokens < 4000
 
 
@@ -210,7 +210,7 @@ def test_sixteen_clients_each_get_their_own_answer_and_nothing_piles_up():
             sum(
                 item.num_bytes
                 for item in gc.get_objects()
-                if type(item) is KVCache and item.geometry is rag._engine.backbone.geometry
+                if type(item) is KVCache and item.geometry is rag._backend.engine.backbone.geometry
             )
             <= 1 << 20
         )

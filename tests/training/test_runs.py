@@ -122,8 +122,8 @@ def test_the_model_answers_after_a_step_in_nf4_with_checkpointing(bf16, model, t
     rag = Porag(policy, tokenizer=tiny.tokenizer())
     answer = rag.ask("Hi", max_new_tokens=5)
     assert before == (policy.training, policy.config.use_cache, policy.config._attn_implementation)
-    prompt = rag._codec.encode_chat([{"role": "user", "content": "Hi"}]).tokens
-    assert answer.text == rag._codec.decode(tiny.reference(policy.eval(), prompt, 5))
+    prompt = rag._backend.codec.encode_chat([{"role": "user", "content": "Hi"}]).tokens
+    assert answer.text == rag._backend.codec.decode(tiny.reference(policy.eval(), prompt, 5))
 
 
 def test_answering_in_nf4_leaves_every_layer_its_gradient(tmp_path):

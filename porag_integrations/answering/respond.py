@@ -1,0 +1,111 @@
+"""One request from start to end: set up a job, write a reply or let a scaler choose one, build the answer."""
+
+import time
+from collections.abc import Sized
+from functools import partial
+
+from ..backends import Backend
+from ..chat.conversation import Conversation, Question
+from ..chat.prompts import build_prompt
+from ..chat.reply_parts import Reader, opens_thinking
+from ..chat.tools import asks_for_strict, dialect_of
+from ..checking.support import invented_markers
+from ..errors import PoragError
+from ..results import Answer, Candidate, Usage
+from ..rewards.heads import RewardHeads
+from ..runtime.branch import Branch
+from ..runtime.job import Job
+from ..runtime.program import Program
+from ..runtime.reply import Reply, Task
+from ..scalers import Choice, Scaler, Solver
+from ..search.library import Library
+from .plan import Plan
+from .reading import Reading
+from .writing import write
+
+
+def prepare(backend: Backend, heads: RewardHeads | None, question: Question, plan: Plan) -> Job:
+    """Everything that can be refused before the model runs is refused here."""
+    plan.check_complete()
+    is_enforced = plan.json_schema is not None or bool(plan.forced_tools)
+    conversation = Conversation(
+        question, plan.answer_style, plan.instructions, plan.offered_tools, plan.json_schema, is_enforced
+    )
+    library = None
+    if plan.retrieval_policy is not None:
+        if isinstance(plan.index, Sized) and len(plan.index) == 0:
+            raise PoragError("The index is empty: add documents first.")
+        library = Library(plan.index, plan.where)
+    starts_thinking = not is_enforced and opens_thinking(
+        build_prompt(conversation, backend.codec).encoded.text
+    )
+    reader = Reader([tool["name"] for tool in plan.offered_tools], starts_thinking)
+    job = Job(backend, conversation, plan, plan.retention, reader, library, heads)
+    if plan.forced_tools:
+        opening, schema = dialect_of(backend.codec).opening(plan.forced_tools)
+        job.opening, job.grammar = tuple(backend.codec.encode(opening)), backend.compile(schema)
+    elif plan.json_schema is not None:
+        job.grammar = backend.compile(plan.json_schema)
+    elif plan.offered_tools and asks_for_strict(plan.tools):
+        job.warn("A strict tool's schema is enforced only if tool_choice forces a call.")
+    return job
+
+
+def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
+    job.started = time.monotonic()
+    root = Branch.root(job, streams)
+    if plan.scaler_policy is None:
+        choice = Choice((yield from write(plan, root, Task())), [])
+    else:
+        choice = yield from _scale(plan.scaler_policy, plan, root)
+    reply = choice.winner
+    # A refusal is our own text, so it holds no thinking.
+    reader = Reader() if reply.finish_reason == "no_evidence" else job.reader
+    parts = reader.read(reply.preamble + reply.text)
+    if streams:
+        yield from job.stream.show(parts)
+
+    shown = [job.conversation.text, *(source.text for source in reply.sources)]
+    if reply.sources and (markers := invented_markers(parts.text, shown, len(reply.sources))):
+        job.warn(f"The answer cites {', '.join(markers)}, but there is no such source.")
+    is_call = parts.calls and reply.finish_reason == "stop"
+    return Answer(
+        text=parts.text,
+        finish_reason="tool_calls" if is_call else reply.finish_reason,
+        sources=reply.sources,
+        retrievals=reply.retrievals,
+        candidates=[Candidate(other.text, score) for other, score in choice.scored],
+        usage=_usage(job, reply),
+        warnings=job.warnings,
+        tool_calls=parts.calls[:1] if plan.parallel_tool_calls is False else parts.calls,
+        thinking=parts.thinking,
+        tokens=parts.within_text(reply.tokens),
+    )
+
+
+def _scale(scaler: Scaler, plan: Plan, root: Branch) -> Program[Choice]:
+    """Branches work in silence; only the winner's searches reach the stream."""
+    (branch,) = root.split(1)
+    if refusal := (yield from Reading(plan, branch, Task()).search_first()):
+        choice = Choice(refusal, [])
+    else:
+        choice = yield from scaler.run(Solver(branch, partial(write, plan)))
+    if not isinstance(choice, Choice):
+        raise PoragError(f"A scaler's run must return a Choice, not {type(choice).__name__}.")
+    for retrieval in choice.winner.retrievals:
+        yield retrieval.as_event(choice.winner.sources)
+    return choice
+
+
+def _usage(job: Job, reply: Reply) -> Usage:
+    return Usage(
+        prompt_tokens=reply.prompt_tokens,
+        completion_tokens=reply.completion_tokens,
+        generated_tokens=job.meter.generated_tokens,
+        prefilled_tokens=job.meter.prefilled_tokens,
+        forward_passes=job.meter.forward_passes,
+        peak_kv_bytes=job.meter.peak_kv_bytes,
+        final_kv_bytes=job.final_kv_bytes,
+        evicted_tokens=job.meter.evicted_tokens,
+        seconds=time.monotonic() - job.started,
+    )
