@@ -2,15 +2,16 @@
 
 import ast
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import PoragError
+from ..index.loaders.tables import SNIFFED_ROWS, csv_delimiter, csv_rows
 from ..results import Passage
 from .dataset import Question, digest
 from .files import parse_json, read_text
@@ -28,8 +29,6 @@ _ROLES = {
 }
 # Names that count only where no column says "question" or "answer": beside those they mean something else.
 _LOOSE_NAMES = {"query", "prompt", "input", "userinput", "q", "reference", "a"}
-_SEPARATORS = ",;\t|"
-_HEADER_SEARCH_ROWS = 50
 
 _Record = tuple[str, list[tuple[str, Any]]]  # where it stands in the file, and its (name, value) pairs
 
@@ -163,17 +162,15 @@ def _unwrap(document: Any) -> list[Any]:
     return [document]
 
 
-def _rows(text: str, separator: str, strict: bool = False) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _find_header(text: str, path: Path) -> tuple[int, str]:
-    """The header's line, counted from 0, and the separator that splits it."""
+def _from_header(text: str, path: Path) -> tuple[str, str]:
+    """The text with the lines above its header left blank, and the separator that splits the header."""
     lines = ((number, line) for number, line in enumerate(text.split("\n")) if line.strip())
-    for _, (number, line) in zip(range(_HEADER_SEARCH_ROWS), lines, strict=False):
-        for separator in _SEPARATORS:
-            if len(line) < csv.field_size_limit() and _is_header(next(_rows(line, separator))):
-                return number, separator
+    for number, line in islice(lines, SNIFFED_ROWS):
+        separator = csv_delimiter(line, _is_header)
+        if len(line) < csv.field_size_limit() and any(
+            _is_header(row) for _, row in csv_rows(line, separator)
+        ):
+            return "\n" * number + text.split("\n", number)[-1], separator
     raise PoragError(
         f"{path} has no header with a 'question' and an 'answer' column, "
         "separated by commas, semicolons, tabs or '|'."
@@ -181,25 +178,20 @@ def _find_header(text: str, path: Path) -> tuple[int, str]:
 
 
 def _table_records(text: str, path: Path) -> Iterator[_Record]:
-    skipped, separator = _find_header(text, path)
-    body = text.split("\n", skipped)[-1]
+    body, separator = _from_header(text, path)
     # Strict, or one unclosed quote would swallow the rows after it. Padding after a quote is harmless.
     padding = rf'(?<=[^"\s{separator}]") +(?={re.escape(separator)}|\n|\Z)'
-    reader = _rows(re.sub(padding, "", body), separator, strict=True)
-    line = skipped + 1
+    rows = csv_rows(re.sub(padding, "", body), separator, strict=True)
     try:
-        header = [cell.strip() for cell in next(reader)]
+        _, header = next(rows)
         width = max(place for place, name in enumerate(header, 1) if name)
-        line = skipped + reader.line_num + 1
-        for row in reader:
-            cells = [cell.strip() for cell in row]
+        for line, cells in rows:
             if any(cells[width:]):
                 raise PoragError(
                     f"{path}, line {line}: more cells than the header has. "
                     f"Put quotes around text that contains {separator!r}."
                 )
-            if any(cells) and cells != header:
+            if cells != header:
                 yield f"line {line}", list(zip(header, cells, strict=False))
-            line = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise PoragError(f"{path}, line {line}: {error}. Check the quotes in that row.") from error
+        raise PoragError(f"{path}, {error}. Check the quotes in that row.") from error

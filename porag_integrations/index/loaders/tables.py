@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,12 +15,11 @@ from ..metadata import clean, convert_metadata
 from .decoding import decode
 from .document import Document, Section, one_line
 
-_DELIMITERS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n')
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _TEXT_KEYS = ("text", "content", "contents", "page_content", "body")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
-_SNIFFED_ROWS = 50
+SNIFFED_ROWS = 50
 
 
 class _Row(NamedTuple):
@@ -42,37 +41,45 @@ def _labelled(pairs: Iterable[tuple[str, object]]) -> str:
     return "; ".join(f"{name}: {value}" if name else str(value) for name, value in pairs if value != "")
 
 
-def _cells(text: str, delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-    """The rows that are not blank."""
-    for row in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict):
-        if any(cells := [cell.strip() for cell in row]):
-            yield cells
+def csv_rows(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the line on which it starts."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"line {line}: {error}") from error
 
 
-def _delimiter(text: str) -> str:
-    """The one that most often gives the same number of columns, the header's included."""
+def csv_delimiter(text: str, is_header: Callable[[list[str]], bool] | None = None) -> str:
+    """The one that makes a header that the caller knows, or else most often the same number of columns."""
 
-    def evenness(delimiter: str) -> tuple[int, int]:
+    def fit(delimiter: str) -> tuple[int, int]:
         try:
-            widths = Counter(len(row) for row in islice(_cells(text[:200_000], delimiter), _SNIFFED_ROWS))
+            rows = [row for _, row in islice(csv_rows(text[:200_000], delimiter), SNIFFED_ROWS)]
         except csv.Error:
             return 0, 0
-        rows, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
-        return (rows, width) if 2 * rows >= widths.total() or rows > 1 else (0, 0)
+        if is_header:
+            return any(map(is_header, rows)), 0
+        widths = Counter(map(len, rows))
+        count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+        return (count, width) if 2 * count >= len(rows) or count > 1 else (0, 0)
 
-    return max(_DELIMITERS, key=evenness)
+    return max(",;\t|", key=fit)
 
 
-def _rows(text: str, delimiter: str) -> list[list[str]]:
+def _rows(text: str, delimiter: str, strict: bool = True) -> list[list[str]]:
     try:
-        return list(_cells(text, delimiter, strict=True))
+        return [row for _, row in csv_rows(text, delimiter, strict)]
     except csv.Error as error:
         if "expected after" in str(error):
-            return list(_cells(text, delimiter))
+            return _rows(text, delimiter, strict=False)
         if "field limit" in str(error):
-            raise PoragError(
-                f"a cell of over {csv.field_size_limit():,} characters, or a quote never closed"
-            ) from error
+            limit = csv.field_size_limit()
+            raise PoragError(f"a cell of over {limit:,} characters, or a quote never closed") from error
         raise PoragError("a truncated or damaged CSV file: a quote is never closed") from error
 
 
@@ -80,9 +87,9 @@ def load_csv(data: bytes, limits: Limits) -> Document:
     text = decode(data)
     declared = _SEPARATOR_LINE.match(text)
     text = text[declared.end() :] if declared else text
-    rows = _rows(text, declared[1] if declared else _delimiter(text))
+    rows = _rows(text, declared[1] if declared else csv_delimiter(text))
     # Spreadsheets put titles above the header. The header is the first row that fills most columns.
-    filled = [sum(map(bool, row)) for row in rows[:_SNIFFED_ROWS]]
+    filled = [sum(map(bool, row)) for row in rows[:SNIFFED_ROWS]]
     first = next((number for number, count in enumerate(filled) if 2 * count > max(filled)), 0)
     above = [_Row(" ".join(filter(None, row)), {}) for row in rows[:first]]
     header, body = (rows[first], rows[first + 1 :]) if rows else ([], [])
