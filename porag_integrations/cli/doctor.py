@@ -51,15 +51,15 @@ def _version(name: str) -> str | None:
 def _hardware() -> dict[str, Any]:
     import torch
 
-    from ..engine import cpu_packing
     from ..engine.loading import pick_device
+    from ..kernels import float16
 
     device = pick_device()
     name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     return {
         "device": f"{device}{name}",
         "cpu_threads": torch.get_num_threads(),
-        "cpu_fast_path": cpu_packing.is_available(),
+        "cpu_fast_path": float16.is_available(),
     }
 
 

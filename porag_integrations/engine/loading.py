@@ -13,11 +13,12 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from ..errors import MissingExtraError, PoragError, unknown
-from . import cpu_packing
+from ..kernels import float16, int8
+from ..kernels.packing import Prepare, pack_in_place
 from .backbone import Backbone
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-QUANTIZATIONS = ("nf4", "int8")
+QUANTIZATIONS = ("nf4", "int8", "w8a8")
 ATTENTIONS = ("auto", "sdpa", "flash_attention_2")
 
 
@@ -151,29 +152,55 @@ def load_weights(
     dtype: torch.dtype | None,
     quantization: str | None,
 ) -> tuple[Any, str]:
-    packs = device.type == "cpu" and dtype is None and quantization is None and cpu_packing.is_available()
+    if quantization == "w8a8":
+        return _load_in_8_bits(name, adapter, device, dtype)
+    packs = device.type == "cpu" and dtype is None and quantization is None and float16.is_available()
     if dtype is None:
         half = device.type == "mps" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
         dtype = torch.bfloat16 if half else torch.float16 if device.type == "cuda" else torch.float32
-    options: dict[str, Any] = {"dtype": "auto" if packs else dtype, "trust_remote_code": False}
+    options: dict[str, Any] = {"dtype": "auto" if packs else dtype}
     if quantization is not None:
         options |= {
             "quantization_config": _quantization_config(quantization, dtype),
             "device_map": {"": device},
         }
-    try:
-        model = AutoModelForCausalLM.from_pretrained(name, **options)
-    except (OSError, ValueError, SafetensorError) as error:
-        raise _load_failure("model", name, error) from error
+    model = _from_pretrained(name, **options)
     if quantization is None:
         model.to(device)
     keep_nf4_layout(model, trains=False)
     if adapter is not None:
         model = _attach_adapter(model, adapter)
     precision = quantization or str(dtype).removeprefix("torch.")
-    if packs and cpu_packing.pack_in_place(model):
+    if packs and pack_in_place(model, lambda name: float16.product):
         precision = "float32 (weights stored in float16)"
     return model.eval(), precision
+
+
+def _load_in_8_bits(
+    name: str, adapter: str | os.PathLike[str] | None, device: torch.device, dtype: torch.dtype | None
+) -> tuple[Any, str]:
+    if device.type != "cpu" or dtype not in (None, torch.float32):
+        raise PoragError('quantization="w8a8" runs on a CPU, in float32. On a GPU use "int8" or "nf4".')
+    if int8.best_kernel() is None:
+        return load_weights(name, adapter, device, dtype, None)  # The precision that is reported says so.
+    model = _from_pretrained(name, dtype="auto")
+    if adapter is not None:
+        model = _attach_adapter(model, adapter)
+    exact = float16.product if float16.is_available() else None
+
+    def choose(layer: str) -> Prepare | None:
+        # The output layer's errors would go straight into the choice of a token.
+        return exact if layer.endswith("lm_head") else int8.product
+
+    pack_in_place(model, choose)
+    return model.eval(), "w8a8"
+
+
+def _from_pretrained(name: str, **options: Any) -> Any:
+    try:
+        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise _load_failure("model", name, error) from error
 
 
 def keep_nf4_layout(model: Any, trains: bool) -> None:

@@ -4,11 +4,19 @@ import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from ..errors import PoragError
 
-_CPU_BATCH_TOKENS = 2_048
+# The models that were checked against float32 in 8 bits, and whether each needs the Hadamard turn for that.
+_RUN_IN_8_BITS = {
+    "sentence-transformers/all-MiniLM-L6-v2": False,
+    "cross-encoder/ms-marco-MiniLM-L6-v2": False,
+    "cross-encoder/nli-deberta-v3-xsmall": True,
+    "deepset/tinyroberta-squad2": True,
+}
+_CPU_BATCH_TOKENS = 512  # A larger batch's activations leave the CPU's cache.
 _GPU_BATCH_TOKENS = 16_384
 # On a CPU, one more forward pass costs about as much as this many tokens of padding.
 _CPU_PADDING_TOKENS = 32
@@ -44,13 +52,24 @@ class SharedModel:
         load = getattr(sentence_transformers, self._class_name)
         # A cached model needs no network, and asking first costs seconds when there is none.
         with suppress(Exception):
-            return load(name, device=self._device, local_files_only=True)
+            return quickened(name, load(name, device=self._device, local_files_only=True))
         try:
-            return load(name, device=self._device)
+            return quickened(name, load(name, device=self._device))
         except Exception as error:
             role = "reranker" if self._class_name == "CrossEncoder" else "embedder"
             cause = str(error).strip().partition("\n")[0]
             raise PoragError(f"Cannot load the {role} {name!r}: {cause}") from error
+
+
+def quickened(name: str, model: Any) -> Any:
+    """On a CPU, one of our default models in 8 bits. Any other model is left as it is."""
+    if name in _RUN_IN_8_BITS and model.device.type == "cpu":
+        from ..kernels import int8
+        from ..kernels.packing import pack_in_place
+
+        in_8_bits = partial(int8.product, turns=_RUN_IN_8_BITS[name])
+        pack_in_place(model, lambda layer: in_8_bits if ".layer." in layer else None)
+    return model
 
 
 def plain_tokenizer(model: Any) -> Any:

@@ -7,7 +7,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
 from porag_integrations import Porag, PoragError
-from porag_integrations.engine import cpu_packing, loading
+from porag_integrations.engine import loading
+from porag_integrations.kernels import float16
 from tests import tiny
 from tests.scripted import tiny_rag
 
@@ -43,7 +44,7 @@ _WIDER = {"phi3-long": {"num_attention_heads": 8}}
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_checkpoint_gives_float32s_output_on_a_cpu(family, tmp_path):
     rag = Porag(save(tmp_path, family), tokenizer=tiny.tokenizer(), device="cpu")
-    assert ("float16" in rag.describe()["precision"]) == cpu_packing.is_available()
+    assert ("float16" in rag.describe()["precision"]) == float16.is_available()
     assert text_of(rag) == expected_text(AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32))
 
 

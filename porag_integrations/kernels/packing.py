@@ -1,41 +1,36 @@
-"""Float16 weights with float32 arithmetic on x86, through FBGEMM.
+"""Replacing a model's linear layers with faster ones, for inference only.
 
-A decode step is bound by reading the weights, so half the bytes is about half the time. What is left is the
-cost of each small call, so the stand-ins here make few. The operators are private to PyTorch and for
-inference only: they stay in this module, behind a probe.
+Beside the products themselves, a decode step pays for each small call, so the stand-ins here make few.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-# Float16 holds bfloat16 values exactly down to 2**-17; below that it is off by at most 2**-25.
-_MAX_ROUNDING = 2.0**-24
-_FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))  # Each group reads the same input.
+# Each group reads the same input.
+_FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"), ("query", "key", "value"))
 
+Multiply = Callable[[Tensor], Tensor]
+Prepare = Callable[[Tensor, Tensor | None], Multiply | None]  # From a weight and a bias; None declines.
 Place = tuple[nn.Module, str]
 
 
 class _Product:
     """One multiplication for a group of linear layers. The first to ask computes for all."""
 
-    def __init__(self, linears: list[nn.Linear]) -> None:
-        weight = torch.cat([linear.weight.detach() for linear in linears]).float()
-        bias = None if linears[0].bias is None else torch.cat([x.bias.detach() for x in linears]).float()
-        self._multiply = torch.ops.quantized.linear_dynamic_fp16.default._op
-        self._packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
-        self._sizes = [linear.out_features for linear in linears]
+    def __init__(self, multiply: Multiply, sizes: list[int]) -> None:
+        self._multiply, self._sizes = multiply, sizes
         self._pending: tuple[Tensor, tuple[Tensor, ...]] | None = None
 
     def part(self, index: int, inputs: Tensor) -> Tensor:
         if len(self._sizes) == 1:
-            return self._multiply(inputs, self._packed)
+            return self._multiply(inputs)
         pending = self._pending
         if pending is None or pending[0] is not inputs:
-            pending = (inputs, self._multiply(inputs, self._packed).split_with_sizes(self._sizes, -1))
+            pending = (inputs, self._multiply(inputs).split_with_sizes(self._sizes, -1))
         self._pending = pending if index < len(self._sizes) - 1 else None
         return pending[1][index]
 
@@ -67,27 +62,18 @@ class LeanNorm(nn.Module):
     __call__ = forward
 
 
-@cache
-def is_available() -> bool:
-    """Whether the operators exist here and compute the right product."""
-    linear = nn.Linear(16, 8, bias=False, device="meta")
-    linear.weight = nn.Parameter(torch.arange(-64.0, 64.0).reshape(8, 16) / 64, requires_grad=False)
-    inputs = torch.linspace(-1, 1, 48).reshape(3, 16)
-    try:
-        return torch.allclose(_Product([linear]).part(0, inputs), linear(inputs), atol=1e-5)
-    except (AttributeError, RuntimeError):
-        return False
-
-
-def pack_in_place(model: nn.Module) -> int:
+def pack_in_place(model: nn.Module, choose: Callable[[str], Prepare | None]) -> int:
     """Make a model that we loaded compute in float32. Returns how many linear layers were packed.
 
-    A layer whose weights float16 would change stays in float32. Converting a layer at a time keeps the peak
-    memory near the checkpoint's size.
+    `choose(name)` gives the product for the layer of that name, or None to leave it. Converting a layer at a
+    time keeps the peak memory near the checkpoint's size.
     """
+    names = {module: name for name, module in model.named_modules()}
     groups = [group for parent in model.modules() for group in _linear_groups(parent)]
+    prepares = [choose(names[getattr(*group[0])]) for group in groups]
+    del names  # It would keep every old layer alive.
     with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:  # Packing itself uses one core.
-        num_packed = sum(pool.map(_pack, groups))
+        num_packed = sum(pool.map(_pack, groups, prepares))
     model.to(torch.float32)
     for parent in list(model.modules()):
         for name, child in parent.named_children():
@@ -113,20 +99,18 @@ def _linear_groups(parent: nn.Module) -> list[list[Place]]:
     return groups + [[place] for place in places.values()]
 
 
-def _pack(group: list[Place]) -> int:
-    linears = [getattr(*place) for place in group]
-    if not all(_fits_float16(linear.weight.detach()) for linear in linears):
+def _pack(group: list[Place], prepare: Prepare | None) -> int:
+    if prepare is None:
         return 0
-    product = _Product(linears)
+    linears = [getattr(*place) for place in group]
+    weight = torch.cat([linear.weight.detach() for linear in linears])
+    bias = None if linears[0].bias is None else torch.cat([x.bias.detach() for x in linears]).float()
+    if (multiply := prepare(weight, bias)) is None:
+        return 0
+    product = _Product(multiply, [linear.out_features for linear in linears])
     for index, place in enumerate(group):
         setattr(*place, PackedLinear(product, index))
     return len(group)
-
-
-def _fits_float16(weight: Tensor) -> bool:
-    if weight.dtype == torch.float32:
-        return bool(weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING)
-    return max(abs(float(bound)) for bound in weight.aminmax()) <= torch.finfo(torch.float16).max
 
 
 @torch.no_grad()
