@@ -43,5 +43,5 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither of `make test`'s two processes is left waiting."""
-    slowest = ("test_ray.py", "test_docs.py", "test_runs.py", "test_memory.py")
+    slowest = ("test_ray.py", "test_docs.py", "test_old_files.py", "test_runs.py", "test_memory.py")
     items.sort(key=lambda item: item.path.name not in slowest)
