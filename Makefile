@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint cookbooks bench bench-gpu
+.PHONY: demo test lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
@@ -23,7 +23,10 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# DATA is the folder of benchmark samples that docs/quality.md describes.
+docs: $(VENV)/.base
+	$(BIN)/python docs/options_table.py
+
+# DATA is the folder of benchmark samples that docs/benchmarks.md describes.
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(DATA) $(ARGS)
 

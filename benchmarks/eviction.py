@@ -1,4 +1,4 @@
-"""What eviction costs in quality: the tables and the plot of docs/critic.md.
+"""What eviction costs in quality: its tables and plot in docs/benchmarks.md.
 
 python -m benchmarks.eviction DATA divergence       # resumable
 python -m benchmarks.eviction DATA needle           # resumable

@@ -1,4 +1,4 @@
-"""Answer quality and evidence recall of the retrieval modes: the tables of docs/quality.md and others.
+"""Answer quality and evidence recall of the retrieval modes: their tables in docs/benchmarks.md.
 
     python -m benchmarks.quality DATA run hotpotqa      # resumable; see SUITES for the other names
     python -m benchmarks.quality DATA tables

@@ -1,4 +1,4 @@
-"""Speed on a CPU: the tables of docs/performance.md. Run it on an idle machine.
+"""Speed on a CPU: its tables in docs/benchmarks.md. Run it on an idle machine.
 
     python -m benchmarks.speed DATA [SECTION ...]
 

@@ -1,4 +1,4 @@
-"""PORAG beside its baselines, on HotpotQA: the table of docs/training.md.
+"""PORAG beside its baselines, on HotpotQA: its table in docs/benchmarks.md.
 
     python -m benchmarks.training DATA run      # resumable
     python -m benchmarks.training DATA tables

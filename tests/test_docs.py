@@ -1,8 +1,10 @@
-"""The cookbooks and the README's examples run, on the smallest model; and the docs name every option."""
+"""The cookbooks and the README's examples run, on the smallest model; and the docs agree with the code."""
 
+import ast
 import inspect
 import os
 import re
+import runpy
 import shlex
 import shutil
 import tomllib
@@ -15,7 +17,6 @@ from nbclient import NotebookClient
 
 from porag_integrations import Porag
 from porag_integrations.cli import main
-from porag_integrations.options import Options
 from tests import tiny
 
 ROOT = Path(__file__).parents[1]
@@ -54,16 +55,33 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, capsys):
     assert main(shlex.split(command, comments=True)) == 0
 
 
-def test_every_option_is_in_the_reference():
+def test_the_options_table_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "options_table.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert "| `max_passages=6`† | The most passages read (1–200) |" in page
+    assert page == script["current_page"](), "Run `make docs`."
+
+
+def test_the_code_that_the_docs_point_to_exists():
+    """They write `folder/file.py`, and after a colon the names that it defines."""
+    text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    pointers = re.findall(r"`(\w+/[\w/]+\.py)`((?:[:,] `[\w.]+`)*)", text)
+    assert len(pointers) > 30
+    for path, names in pointers:
+        file = ROOT / path if (ROOT / path).exists() else ROOT / "porag_integrations" / path
+        nodes = ast.walk(ast.parse(file.read_text()))
+        defined = {node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+        assert set(re.findall(r"\w+", names)) <= defined, path
+
+
+def test_every_setting_is_in_the_reference():
     from porag_training import PoragConfig
     from porag_training.recipe import Data, Recipe
 
     pages = {
-        "options.md": [
-            *Options.model_fields,
-            *Porag.__init__.__kwdefaults__,
-        ],
-        "training.md": [*inspect.get_annotations(PoragConfig), *Recipe.model_fields, *Data.model_fields],
+        "options.md": [*Porag.__init__.__kwdefaults__],
+        "training.md": [*Recipe.model_fields, *Data.model_fields],
+        "paper.md": [*inspect.get_annotations(PoragConfig)],
     }
     for page, names in pages.items():
         text = (ROOT / "docs" / page).read_text()
@@ -71,7 +89,7 @@ def test_every_option_is_in_the_reference():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)

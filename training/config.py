@@ -29,7 +29,7 @@ def hardware_defaults(use_cpu: bool | None = None) -> dict[str, bool]:
 
 @dataclass
 class PoragConfig(GRPOConfig):
-    """Every field of TRL's `GRPOConfig`, and these. docs/training.md describes them."""
+    """Every field of TRL's `GRPOConfig`, and these. docs/paper.md describes them."""
 
     fidelity_weight: float = 0.7  # alpha
     quality_weight: float = 0.3  # beta
