@@ -1,146 +1,178 @@
-"""CSV and JSONL. Each row is a section of its own, written out with the names of its columns."""
+"""Tables of every format. Each row is written out as `header: value; header: value`, so it stands alone."""
 
-import csv
-import io
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise, zip_longest
+from typing import NamedTuple
 
-from ...errors import PoragError
-from ..limits import Limits
-from ..metadata import clean, convert_metadata
-from .decoding import decode
-from .document import Document, Section, one_line
+from .document import Block, one_line
 
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n')
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
-_TEXT_KEYS = ("text", "content", "contents", "page_content", "body")
-_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
+Row = Sequence[str]
 SNIFFED_ROWS = 50
+# The widest and the longest span that browsers allow.
+_MAX_COLUMNS, _MAX_ROWS = 1_000, 65_534
+# Up to this many rows, a table of two columns is as likely to be a form: a name and its value in each row.
+_FORM_ROWS = 12
+_MAX_HEADER_ROWS = 3
+_KINDS = {
+    "year": re.compile(r"(19|20)\d\d"),
+    "date": re.compile(r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-./]\d\d?[-./]\d{2,4})([ T][\d:.]+\w?)?"),
+    "number": re.compile(r"[-+−(]?[$€£¥]? ?[-−(]?\d[\d.,:'\s]*([eE][-+]?\d+)?[%$€£¥]?\)?"),
+    "quantity": re.compile(r"[-+−]?[$€£¥]?\d[\d.,]* ?[^\W\d]{1,8}"),
+    "address": re.compile(r"[^@\s]+@[^@\s]+|https?://\S+"),
+    "missing": re.compile(r"(?i)n/?a|null|none|nan|[-–—?]*"),
+}
 
 
-class _Row(NamedTuple):
-    text: str
-    metadata: dict[str, Any]
-    title: str | None = None
+class Cell(NamedTuple):
+    blocks: list[Block]
+    num_columns: int = 1
+    num_rows: int = 1
 
 
-def _document(rows: Iterable[_Row], note: str | None = None) -> Document:
-    texts, sections, offset = [], [], 0
-    for row in rows:
-        sections.append(Section(offset, offset + len(row.text), title=row.title, metadata=row.metadata))
-        texts.append(row.text)
-        offset += len(row.text) + 2
-    return Document({None: "\n\n".join(texts)}, sections, note=note)
+def kind_of(cell: str) -> str:
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "text")
 
 
-def _labelled(pairs: Iterable[tuple[str, object]]) -> str:
+def labelled(pairs: Iterable[tuple[str, object]]) -> str:
     return "; ".join(f"{name}: {value}" if name else str(value) for name, value in pairs if value != "")
 
 
-def csv_rows(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line on which it starts."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"line {line}: {error}") from error
-
-
-def csv_delimiter(text: str, is_header: Callable[[list[str]], bool] | None = None) -> str:
-    """The one that makes a header that the caller knows, or else most often the same number of columns."""
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        try:
-            rows = [row for _, row in islice(csv_rows(text[:200_000], delimiter), SNIFFED_ROWS)]
-        except csv.Error:
-            return 0, 0
-        if is_header:
-            return any(map(is_header, rows)), 0
-        widths = Counter(map(len, rows))
-        count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
-        return (count, width) if 2 * count >= len(rows) or count > 1 else (0, 0)
-
-    return max(",;\t|", key=fit)
-
-
-def _rows(text: str, delimiter: str, strict: bool = True) -> list[list[str]]:
-    try:
-        return [row for _, row in csv_rows(text, delimiter, strict)]
-    except csv.Error as error:
-        if "expected after" in str(error):
-            return _rows(text, delimiter, strict=False)
-        if "field limit" in str(error):
-            limit = csv.field_size_limit()
-            raise PoragError(f"a cell of over {limit:,} characters, or a quote never closed") from error
-        raise PoragError("a truncated or damaged CSV file: a quote is never closed") from error
-
-
-def load_csv(data: bytes, limits: Limits) -> Document:
-    text = decode(data)
-    declared = _SEPARATOR_LINE.match(text)
-    text = text[declared.end() :] if declared else text
-    rows = _rows(text, declared[1] if declared else csv_delimiter(text))
-    # Spreadsheets put titles above the header. The header is the first row that fills most columns.
-    filled = [sum(map(bool, row)) for row in rows[:SNIFFED_ROWS]]
-    first = next((number for number, count in enumerate(filled) if 2 * count > max(filled)), 0)
-    above = [_Row(" ".join(filter(None, row)), {}) for row in rows[:first]]
-    header, body = (rows[first], rows[first + 1 :]) if rows else ([], [])
-    names = [one_line(name) or "" for name in header]
-    named = list(filter(None, names))
-    if not body or all(map(_NUMBER.fullmatch, named)):
-        names, body = [], rows[first:]
-    labelled = [
-        _Row(_labelled(zip([*names, *[""] * len(row)], row, strict=False)), {"row": number})
-        for number, row in enumerate(body, 1)
-    ]
-    return _document(above + labelled)
-
-
-def _nesting(line: str) -> int:
-    depth = deepest = 0
-    for bracket in re.findall(r"[\[\]{}]", _JSON_STRING.sub("", line)):
-        depth += 1 if bracket in "[{" else -1
-        deepest = max(deepest, depth)
-    return deepest
-
-
-def _json_row(value: object, number: int) -> _Row:
-    if not isinstance(value, dict):
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return _Row(clean(text), {"row": number})
-    nested = value.pop("metadata") if isinstance(value.get("metadata"), dict) else {}
-    key = next((key for key in _TEXT_KEYS if one_line(value.get(key))), None)
-    body = value.pop(key) if key else None
-    fields = convert_metadata({**nested, **value})
-    if body is None:
-        shown = (
-            (name, ", ".join(map(str, item)) if isinstance(item, list) else item)
-            for name, item in fields.items()
+def row_text(names: Row, row: Row) -> str:
+    cells = [cell for cell in row if cell]
+    if len(cells) > 1 and all(cell == row[0] for cell in row) and kind_of(row[0]) == "text":
+        return row[0]  # One cell across the table, such as a subheading.
+    if not any(names):
+        # A form's label is followed by its value.
+        return "".join(f"{cell} " if cell.endswith(":") else f"{cell}; " for cell in cells[:-1]) + "".join(
+            cells[-1:]
         )
-        body = _labelled(shown)
-    # "source" and "page" say where in the folder a passage is.
-    fields = {f"record_{name}" if name in ("source", "page") else name: item for name, item in fields.items()}
-    return _Row(clean(body), {**fields, "row": number}, one_line(fields.get("title")))
+    return labelled(zip_longest(names, row, fillvalue=""))
 
 
-def load_jsonl(data: bytes, limits: Limits) -> Document:
-    rows: list[_Row] = []
-    for number, line in enumerate(decode(data).split("\n"), 1):
-        if not (line := line.strip().lstrip("\ufeff")):
-            continue
-        if line.count("[") + line.count("{") > limits.nesting:
-            limits.enforce("nesting", _nesting(line))
-        try:
-            rows.append(_json_row(json.loads(line, strict=False), len(rows) + 1))
-        except ValueError as error:
-            # Reading the rest would pass a file that was cut short for a shorter one.
-            raise PoragError(f"line {number} is not JSON: {getattr(error, 'msg', error)}") from error
-    return _document(rows)
+def _column_kind(body: Sequence[Row], column: int) -> str:
+    kinds = Counter(kind_of(row[column]) for row in body[:SNIFFED_ROWS] if column < len(row))
+    del kinds["missing"]
+    if kinds["number"]:  # Some amounts happen to look like years.
+        kinds["number"] += kinds.pop("year", 0)
+    return next((kind for kind, count in kinds.items() if count >= 0.7 * kinds.total()), "text")
+
+
+def looks_like_header(first: Row, body: Sequence[Row]) -> bool | None:
+    """True if the row is unlike the values under it, False if it is one of them, None if nothing says."""
+    kinds = [(kind_of(cell), _column_kind(body, column)) for column, cell in enumerate(first)]
+    if any(own in ("text", "quantity") and below not in ("text", own) for own, below in kinds):
+        return True
+    periods = [below for own, below in kinds if own in ("year", "date") and own != below]
+    has_corner = len(first) > 1 and not first[0] and all(first[1:]) and all(any(row[:1]) for row in body[:3])
+    has_amounts = any(own == "number" for own, _ in kinds)
+    if has_corner or (periods and not has_amounts):
+        return True
+    if any(own not in ("text", "missing") for own, _ in kinds) or first[0].endswith(":"):
+        return False
+    others = [row for row in body[:SNIFFED_ROWS] if row[:1] != first[:1]]
+    if any(cell and cell == below for row in others for cell, below in zip(first, row, strict=False)):
+        return False
+    return None
+
+
+def _num_filled(row: Row) -> int:
+    if len(set(filter(None, row))) == 1 and row[0]:
+        return 1  # A title, perhaps merged across the table.
+    # An empty corner is part of a header.
+    return 1 + sum(map(bool, row[1:]))
+
+
+def _continues_header(above: Row, row: Row, body: Sequence[Row]) -> bool:
+    """Whether `row` names the columns under a heading that spans several, or gives their units."""
+    if not body or any(kind_of(cell) == "number" for cell in row):
+        return False
+    pairs = list(zip(above, row, strict=False))
+    splits_a_span = any(
+        left[0] and left[0] == right[0] and left[1] != right[1] for left, right in pairwise(pairs)
+    )
+    fills_a_gap = any(cell and not name for name, cell in pairs[1:])
+    has_no_own_label = not row[0] or row[0] == above[0]
+    is_unlike_body = any(
+        kind_of(cell) != "missing" and _column_kind(body, column) == "number"
+        for column, cell in enumerate(row)
+    )
+    return (splits_a_span and has_no_own_label) or (
+        is_unlike_body and (splits_a_span or fills_a_gap or has_no_own_label)
+    )
+
+
+def column_names(header: Sequence[Row]) -> list[str]:
+    """One name for each column. An upper row's heading also covers the blanks to its right."""
+    rows = [list(row) for row in header]
+    for row, below in pairwise(rows):
+        for column in range(2, min(len(row), len(below))):
+            if below[column] and below[column - 1] and not row[column]:
+                row[column] = row[column - 1]
+    columns = zip_longest(*rows, fillvalue="")
+    return [one_line(" ".join(dict.fromkeys(column))) or "" for column in columns]
+
+
+def find_header(rows: Sequence[Row], presumed: bool = True) -> range:
+    """The rows that are the header, perhaps none. Those above are titles. `presumed` settles a doubt."""
+    filled = [_num_filled(row) for row in rows[:SNIFFED_ROWS]]
+    first = next((number for number, count in enumerate(filled) if 2 * count > max(filled)), 0)
+    body = rows[first + 1 : first + SNIFFED_ROWS]
+    if not body:
+        return range(first, first)
+    verdict = looks_like_header(rows[first], body)
+    if len(body) > 1 and _continues_header(rows[first], body[0], body[1:]):
+        verdict = not any(kind_of(cell) == "number" or cell.endswith(":") for cell in rows[first])
+    if not (presumed if verdict is None else verdict):
+        return range(first, first)
+    stop = first + 1
+    while stop < first + _MAX_HEADER_ROWS and _continues_header(
+        rows[stop - 1], rows[stop], rows[stop + 1 : stop + SNIFFED_ROWS]
+    ):
+        stop += 1
+    # Group headings such as ",2023,,2024," fill too few cells to have been taken for the header.
+    if first and not rows[first - 1][0]:
+        first -= 1
+    return range(first, stop)
+
+
+def row_texts(rows: Sequence[Row], header: range) -> Iterator[tuple[int, str]]:
+    """(position, text) for the rows above and below the header."""
+    for position, row in enumerate(rows[: header.start]):
+        yield position, " ".join(dict.fromkeys(filter(None, row)))
+    header_rows = rows[header.start : header.stop]
+    names = column_names(header_rows)
+    for position, row in enumerate(rows[header.stop :], header.stop):
+        if row not in header_rows:  # Exports repeat the header on each printed page.
+            yield position, row_text(names, row)
+
+
+def grid_of(table: Sequence[Sequence[Cell]]) -> list[list[str]]:
+    """A merged cell's text goes into every place that it covers."""
+    places: list[dict[int, str]] = [{} for _ in table]
+    for number, cells in enumerate(table):
+        column = 0
+        for cell in cells:
+            while column in places[number]:
+                column += 1
+            text = one_line(" ".join(block.text for block in cell.blocks)) or ""
+            columns = range(column, column + min(cell.num_columns, _MAX_COLUMNS))
+            for covered in places[number : number + min(cell.num_rows, _MAX_ROWS)]:
+                covered.update(dict.fromkeys(columns, text))
+    return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in places]
+
+
+def table_blocks(table: Sequence[Sequence[Cell]], num_header_rows: int = 0) -> list[Block]:
+    """The rows of a table in a document. `num_header_rows` are marked as such, if the format can say."""
+    blocks = [block for cell in chain.from_iterable(table) for block in cell.blocks]
+    width = max(map(len, table), default=0)
+    # Pages, letters and emails are often laid out with a table.
+    holds_structure = any(block.level or block.is_row for block in blocks)
+    if width < 2 or (holds_structure and not num_header_rows and len(table) <= _FORM_ROWS):
+        return blocks
+    rows = [row for row in grid_of(table) if any(row)]
+    header = find_header(rows, presumed=num_header_rows > 0 or width > 2 or len(rows) > _FORM_ROWS)
+    if header.stop < num_header_rows < len(rows):
+        header = range(min(header.start, num_header_rows - 1), num_header_rows)
+    return [Block(text, is_row=True) for _, text in row_texts(rows, header)]

@@ -1,0 +1,146 @@
+"""Excel workbooks. Each row is a passage, with its values as the cells show them."""
+
+import datetime
+import io
+import re
+from collections.abc import Iterator
+from decimal import ROUND_HALF_UP, Decimal, localcontext
+from itertools import pairwise
+from typing import Any
+
+import openpyxl
+from openpyxl.cell.rich_text import CellRichText
+from openpyxl.utils import range_boundaries
+
+from ..limits import Limits
+from .archive import Archive
+from .document import Block, Document, from_blocks
+from .tables import SNIFFED_ROWS, find_header, looks_like_header, row_texts
+from .typography import Script, joined_runs
+
+Rows = dict[int, list[str]]
+_MERGED = re.compile(rb"mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
+_UNCALCULATED = re.compile(rb"<c (?![^>]*t=\"str\")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>")
+_LITERAL = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|[$€£¥₹]')
+_DIGITS = re.compile(r"(?P<whole>[#0,]*[#0])(\.(?P<decimals>[#0]+))? ?(?P<percent>%?)")
+_CURRENCY = re.compile(r"\[\$([^\]-]*)[^\]]*\]|([$€£¥₹])")
+
+
+def _number(value: float, number_format: str) -> str:
+    """As the cell shows it: rounded, with its unit or its leading zeros. A minus sign is always a minus."""
+    positive = number_format.split(";")[0]
+    digits = _DIGITS.fullmatch(_LITERAL.sub("", positive).strip())
+    if not digits:  # General, and formats that scale a number or make it a fraction.
+        return f"{value:.15g}"
+    amount = Decimal(f"{value:.15g}") * (100 if digits["percent"] else 1)
+    decimals = digits["decimals"] or ""
+    with localcontext(rounding=ROUND_HALF_UP):
+        text = f"{amount:{',' if ',' in digits['whole'] else ''}.{len(decimals)}f}"
+    text = text.zfill(digits["whole"].count("0")) + digits["percent"]
+    currency = "".join(map("".join, _CURRENCY.findall(positive)))
+    if len(currency) == 1:
+        return currency + text
+    unit = currency or "".join(re.findall(r'"([^"]*)"', positive)).strip(" -()")
+    return f"{text} {unit}".strip()
+
+
+def _runs(text: CellRichText) -> Iterator[tuple[str, Script]]:
+    for run in text:
+        if isinstance(run, str):
+            yield run, None
+        elif not run.font.strike:
+            yield run.text, None if run.font.vertAlign == "baseline" else run.font.vertAlign
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, CellRichText):
+        return joined_runs(_runs(value)).strip()
+    if cell.font.strike:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _number(value, cell.number_format)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    return str(value).strip()
+
+
+def _rows(sheet: Any, markup: bytes) -> Rows:
+    """The rows that are not blank, by number. A merged cell's text goes into every place that it covers."""
+    sheet.reset_dimensions()  # Many programs state them wrongly.
+    rows = {}
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        row = [_shown(cell) for cell in cells]
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            rows[number] = row
+    width, last = max(map(len, rows.values()), default=0), max(rows, default=0)
+    for merged in _MERGED.findall(markup):
+        left, top, right, bottom = range_boundaries(merged.decode())
+        text = "".join(rows.get(top, [])[left - 1 : left])
+        right = min(right, width)
+        for number in range(top, min(bottom, last) + 1):
+            if text and (row := rows.get(number, [])):
+                row.extend("" for _ in range(len(row), right))
+                row[left - 1 : right] = [text for _ in range(left - 1, right)]
+    return rows
+
+
+def _tables(rows: Rows) -> Iterator[list[int]]:
+    """The row numbers of each table. Another begins where blank rows are followed by a header."""
+    numbers, cells = list(rows), list(rows.values())
+    gaps = [place for place in range(1, len(numbers)) if numbers[place] > numbers[place - 1] + 1]
+    start = 0
+    for gap, end in pairwise([*gaps, len(numbers)]):
+        group = cells[gap : min(end, gap + SNIFFED_ROWS)]
+        header = find_header(group)
+        if header and len(group[header.stop - 1]) > 1:
+            has_other_width = len(group[header.start]) != len(cells[gap - 1])
+            verdict = looks_like_header(group[header.stop - 1], group[header.stop :])
+            if verdict or (has_other_width and len(set(map(len, group[header.start :]))) == 1):
+                yield numbers[start:gap]
+                start = gap
+    yield numbers[start:]
+
+
+def sheet_blocks(name: str, rows: Rows) -> list[Block]:
+    is_default_name = re.fullmatch(r"(Sheet|Tabelle|Feuil|Hoja|List|Blad|Foglio) ?\d*", name)
+    title = None if is_default_name else name
+    blocks = []
+    for numbers in _tables(rows) if rows else []:
+        # Tables often start in column B.
+        margin = min(next(place for place, cell in enumerate(rows[number]) if cell) for number in numbers)
+        table = [rows[number][margin:] for number in numbers]
+        for position, text in row_texts(table, find_header(table)):
+            place = {"sheet": name, "row": numbers[position]}
+            blocks.append(Block(text, is_row=True, metadata=place, title=title))
+    return blocks
+
+
+def load_xlsx(data: bytes, limits: Limits) -> Document:
+    archive = Archive(data, "XLSX", limits)
+    main = archive.main_part("xl/workbook.xml")
+    links = archive.links(main)
+    parts = {
+        sheet.get("name"): links.get(sheet.get("link-id"), "") for sheet in archive.xml(main).iter("sheet")
+    }
+    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, rich_text=True)
+    blocks, notes = [], []
+    if parts and not book.sheetnames:
+        notes.append("its sheets were not read: save it as an ordinary Excel workbook, not a strict one")
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            notes.append(f"the hidden sheet {sheet.title!r} was not read")
+            continue
+        markup = archive.read(parts[sheet.title])
+        blocks += sheet_blocks(sheet.title, _rows(sheet, markup))
+        if _UNCALCULATED.search(markup):
+            notes.append(
+                f"formulas in {sheet.title!r} have no value: open and save it in a spreadsheet program"
+            )
+    return from_blocks(blocks).noting(*notes)

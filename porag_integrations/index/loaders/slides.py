@@ -1,0 +1,134 @@
+"""PowerPoint slides with their tables, charts and speaker's notes."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..limits import Limits
+from .archive import Archive, Element, whole_number
+from .document import Block, Document, from_blocks, placed
+from .equations import office_equation
+from .tables import Cell, table_blocks
+from .typography import Script, in_font, joined_runs, list_number
+
+_TRUE = ("1", "true")
+_NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
+
+
+def _runs(paragraph: Element) -> Iterator[tuple[str, Script]]:
+    for run in paragraph:
+        if run.tag == "br":
+            yield "\n", None
+        elif run.tag == "m":
+            yield office_equation(run), None
+        elif run.tag in ("r", "fld"):
+            style = {name: value for found in run.iterfind("rPr") for name, value in found.items()}
+            if style.get("strike", "noStrike") != "noStrike":
+                continue
+            text = run.findtext("t", "")
+            if any("\uf000" <= letter <= "\uf0ff" for letter in text):
+                font = run.xpath("string(rPr/sym/@typeface)")
+                text = "".join(in_font(letter, font) if letter >= "\uf000" else letter for letter in text)
+            text = in_font(text, run.xpath("string(rPr/latin/@typeface)"))
+            if (rise := style.get("baseline", "0").rstrip("%")) == "0":
+                yield text, None
+            else:
+                yield text, "subscript" if rise.startswith("-") else "superscript"
+
+
+def _text(shape: Element) -> str:
+    lines = []
+    counts: Counter[str] = Counter()
+    for paragraph in shape.iter("p"):
+        if not (line := joined_runs(_runs(paragraph)).strip()):
+            continue
+        if (numbering := paragraph.find("pPr/buAutoNum")) is not None:
+            level = paragraph.xpath("string(pPr/@lvl)") or "0"
+            counts = Counter({other: count for other, count in counts.items() if other <= level})
+            number = whole_number(numbering.get("startAt")) + counts[level]
+            counts[level] += 1
+            line = f"{list_number(number, _NUMBER_STYLES.get(numbering.get('type', '')[:7], '1'))}. {line}"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _table(table: Element) -> list[Block]:
+    grid = [
+        [
+            Cell([Block(_text(cell))], whole_number(cell.get("gridSpan")), whole_number(cell.get("rowSpan")))
+            for cell in row.iterfind("tc")
+            if cell.get("hMerge") not in _TRUE and cell.get("vMerge") not in _TRUE
+        ]
+        for row in table.iterfind("tr")
+    ]
+    return table_blocks(grid, int(table.xpath("string(tblPr/@firstRow)") in _TRUE))
+
+
+def _chart(chart: Element) -> list[Block]:
+    """Its titles, and its figures as a table with a column for each series."""
+
+    def points(series: Element, axis: str) -> dict[str, str]:
+        return {point.get("idx"): point.findtext("v", "") for point in series.xpath(f"({axis})//pt")}
+
+    titles = [Block(_text(title)) for title in chart.iter("title")]
+    if not (all_series := list(chart.iter("ser"))):
+        return titles
+    rows = [["", *(series.findtext("tx//v", "") for series in all_series)]]
+    values = [points(series, "val|yVal") for series in all_series]
+    for place, category in points(all_series[0], "cat|xVal").items():
+        rows.append([category, *(column.get(place, "") for column in values)])
+    return titles + table_blocks([[Cell([Block(text)]) for text in row] for row in rows], 1)
+
+
+def _role(shape: Element) -> str:
+    return shape.xpath("string(*/nvPr/ph/@type)")
+
+
+def _shapes(group: Element) -> Iterator[Element]:
+    """From top to bottom, where each states its own place. Placeholders take theirs from the layout."""
+
+    def place(shape: Element) -> list[float]:
+        return [float(shape.xpath(f"string((*/xfrm|xfrm)/off/@{axis})") or "-inf") for axis in "yx"]
+
+    for shape in sorted(group.xpath("sp|grpSp|graphicFrame|AlternateContent/Choice/*"), key=place):
+        if shape.xpath("string(*/cNvPr/@hidden)") in _TRUE:
+            continue
+        if shape.tag == "grpSp":
+            yield from _shapes(shape)
+        elif _role(shape) not in ("sldNum", "dt", "ftr"):
+            yield shape
+
+
+def _slide(archive: Archive, part: str, slide: Element) -> list[Block]:
+    links = archive.links(part)
+    title, blocks = "", []
+    for shape in _shapes(slide.find("cSld/spTree")):
+        if _role(shape) in ("title", "ctrTitle") and not title:
+            title = _text(shape)
+        elif (table := shape.find(".//tbl")) is not None:
+            blocks += _table(table)
+        elif chart := links.get(shape.xpath("string(.//chart/@link-id)")):
+            blocks += _chart(archive.xml(chart))
+        elif diagram := links.get(shape.xpath("string(.//relIds/@link-dm)")):
+            blocks.append(Block(_text(archive.xml(diagram))))
+        else:
+            blocks.append(Block(_text(shape)))
+    for notes in archive.links(part, "notesSlide").values():
+        texts = [_text(shape) for shape in archive.xml(notes).iter("sp") if _role(shape) == "body"]
+        blocks += [Block(f"Notes: {text}") for text in texts if text]
+    return [Block(title, level=1), *blocks]
+
+
+def load_pptx(data: bytes, limits: Limits) -> Document:
+    archive = Archive(data, "PPTX", limits)
+    main = archive.main_part("ppt/presentation.xml")
+    links = archive.links(main)
+    parts = [links[entry.get("link-id")] for entry in archive.xml(main).iterfind("sldIdLst/sldId")]
+    limits.enforce("pages", len(parts))
+    blocks, notes = [], []
+    for number, part in enumerate(parts, 1):
+        slide = archive.xml(part)
+        if slide.get("show", "1") in _TRUE:
+            blocks += placed(_slide(archive, part, slide), slide=number)
+        else:
+            notes.append(f"the hidden slide {number} was not read")
+    return from_blocks(blocks, archive.title()).noting(*notes)
