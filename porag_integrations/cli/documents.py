@@ -6,25 +6,27 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import PoragError
+from ..errors import BusyError, PoragError
 from .flags import (
     DEVICE,
     READING,
     RERANKER,
     STORAGE,
+    WALK,
     WHERE,
     Flag,
     Given,
     JsonOption,
     QuietOption,
+    only,
     refuse,
     with_flags,
 )
 from .opening import add_files, counted, no_text_in, open_index, quiet_models, require_passages
-from .terminal import place_of, show, show_json
+from .terminal import note, place_of, short_path, show, show_json
 
 if TYPE_CHECKING:
-    from ..index import AddReport, CheckReport
+    from ..index import AddReport, CheckReport, Index
 
 IndexOption = Annotated[
     str, typer.Option("--index", metavar="DIR", help="The index: a folder or a Chroma server's URL.")
@@ -40,12 +42,15 @@ def index_command(
     remove: Annotated[bool, typer.Option("--remove", help="Take the paths out of the index.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Verify the index. Loads no model.")] = False,
     repair: Annotated[bool, typer.Option("--repair", help="Verify it, and rebuild what is faulty.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep the index in step until Ctrl-C.")] = False,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     reading: Given,
     storage: Given,
 ) -> None:
     """Bring an index up to date with files and folders, or verify it."""
+    if watch and (check or repair or remove):
+        raise PoragError("--watch cannot apply to --check, --repair or --remove.")
     if check or repair:
         if paths or remove:
             raise PoragError("--check and --repair verify the whole index, and take no PATH or --remove.")
@@ -64,13 +69,42 @@ def index_command(
             show(f"Removed {counted(removed, 'passage')}.")
     else:
         with quiet_models(), open_index(location, storage | reading, create=True) as index:
+            if watch:
+                _watch(index, paths, reading, as_json, quiet)
+                return
             report = add_files(index, paths, reading, quiet)
             if not any(file.passages or file.status == "removed" for file in report):
                 raise no_text_in(paths)
-            _show_added(report, len(index), as_json)
+            _show_added(report, len(index), as_json, quiet)
 
 
-def _show_added(report: "AddReport", num_passages: int, as_json: bool) -> None:
+def _watch(index: "Index", paths: list[str], reading: Given, as_json: bool, quiet: bool) -> None:
+    """Sync after every change. The lock is held only meanwhile, so others can write in between."""
+    choice = only(reading, WALK)
+    choice.pop("encoding", None)
+    has_synced, is_due, complaint = False, False, None
+    for has_changed in index._watch(paths, **choice):
+        if not (is_due := is_due or has_changed):
+            continue
+        try:
+            # What was skipped is listed once, and not after every change.
+            report = add_files(index, paths, reading, quiet or has_synced)
+        except PoragError as error:
+            # At first, a mistake in the command is likelier than a drive or a server that will come back.
+            if not has_synced and not isinstance(error, BusyError):
+                raise
+            if complaint != (complaint := str(error)):
+                note(f"{complaint} Still watching.", color="yellow")
+            continue
+        _show_added(report, len(index), as_json, quiet)
+        has_synced, is_due, complaint = True, False, None
+
+
+def _show_added(report: "AddReport", num_passages: int, as_json: bool, quiet: bool) -> None:
+    for file in report:
+        # Such as pages that were left out, or an encoding that was guessed.
+        if file.status in ("added", "updated") and file.reason and not quiet:
+            note(f"{file.status}: {short_path(file.path)}: {file.reason}", color="yellow")
     if as_json:
         show_json(report.to_dict() | {"passages": num_passages})
         return

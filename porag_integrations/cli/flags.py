@@ -137,6 +137,7 @@ MODEL = (
 STORAGE = (
     Flag("collection", str, "Which collection of the index."),
     Flag("embedder", str, "A model's name or folder. Default: the index's own, or all-MiniLM-L6-v2."),
+    Flag("multilingual", bool, "Use models that read many languages. Stored with a new index."),
     Flag("query_prefix", str, "Put before each query, for embedders such as E5."),
     Flag("document_prefix", str, "Put before each passage."),
     Flag("headers", list[str], "For a Chroma server. Repeatable.", "NAME:VALUE", "--header", _headers),
@@ -146,6 +147,7 @@ WALK = (
     Flag("include", list[str], "Read only files that match this .gitignore pattern. Repeatable.", "PATTERN"),
     Flag("exclude", list[str], "Leave out what matches this pattern. Repeatable.", "PATTERN"),
     Flag("hidden", bool, "Read hidden files and folders too."),
+    Flag("encoding", str, "That of text files that are not Unicode, such as cp1250. Default: a guess."),
 )
 LIMITS = (
     Flag("file_bytes", int, "The largest file.", spelling="--max-file-bytes"),
@@ -153,6 +155,10 @@ LIMITS = (
     Flag("pages", int, "The most pages in a file.", spelling="--max-pages"),
     Flag("folder_depth", int, "How deep folders are followed.", spelling="--max-folder-depth"),
     Flag("nesting", int, "The deepest nesting within a file.", spelling="--max-nesting"),
+    Flag(
+        "seconds", int, "The longest that a file, or a PDF's page, may take.", spelling="--max-read-seconds"
+    ),
+    Flag("memory_bytes", int, "The most memory for reading a file.", spelling="--max-read-memory-bytes"),
 )
 READING = (*WALK, Flag("chunk_tokens", int, "The most tokens in a passage."), *LIMITS)
 SOURCE = (

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MissingExtraError, PoragError
-from ..index.loaders.decoding import decode
+from ..index.loaders.decoding import check_encoding, decode
 
 logger = logging.getLogger(__name__)
 
@@ -25,13 +25,13 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise PoragError(f"Cannot read {path}: {error.strerror}.") from error
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise PoragError(f"{path} is a workbook or an archive. Save it as CSV, JSON or JSONL.")
+    check_encoding(encoding)
     try:
-        text = decode(data.decode(encoding).encode() if encoding else data)
-    except (PoragError, UnicodeError, LookupError) as error:
+        text, guess = decode(data, encoding)
+    except PoragError as error:
         raise PoragError(f"Cannot decode {path} ({error}). Save it as UTF-8.") from error
-    # Of the encodings in use, only UTF-16 and UTF-32 put zero bytes in text.
-    if not encoding and b"\0" not in data and data.decode(errors="replace").encode() != data:
-        logger.warning("%s is not Unicode, so its encoding was guessed. Save it as UTF-8 to be sure.", path)
+    if guess:
+        logger.warning("%s is not Unicode, so its encoding was guessed: %s. Save it as UTF-8.", path, guess)
     return text
 
 

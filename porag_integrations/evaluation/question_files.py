@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PoragError
-from ..index.loaders.tables import SNIFFED_ROWS, csv_delimiter, csv_rows
+from ..index.loaders.delimited import csv_delimiter, csv_rows
+from ..index.loaders.tables import SNIFFED_ROWS
 from ..results import Passage
 from .dataset import Question, digest
 from .files import parse_json, read_text
@@ -112,7 +113,10 @@ def _passages(fields: list[tuple[str, Any]], place: str) -> list[Passage]:
 
 
 def _alternatives(value: Any, place: str, splits: bool = True) -> list[str]:
-    """The strings in a list, in a cell that holds a list, or in a cell that parts them with "|"."""
+    """The strings in a list, in a cell that holds a list, or in a cell that parts them with "|".
+
+    As in a Markdown table, a bar after a backslash is a part of the text.
+    """
     if isinstance(value, list):
         return [text for item in value for text in _alternatives(item, place, splits)]
     if isinstance(value, dict):  # SQuAD's layout
@@ -129,7 +133,8 @@ def _alternatives(value: Any, place: str, splits: bool = True) -> list[str]:
             return [part for item in ast.literal_eval(text) if (part := _clean(item))]
         except (ValueError, SyntaxError, TypeError):
             pass  # Text that merely starts like a list.
-    return [part.strip() for part in (text.split("|") if splits else [text]) if part.strip()]
+    parts = [part.replace("\\|", "|") for part in re.split(r"(?<!\\)\|", text)] if splits else [text]
+    return [part.strip() for part in parts if part.strip()]
 
 
 def _json_records(text: str, path: Path) -> Iterator[_Record]:

@@ -2,7 +2,7 @@
 
 from .index import Index
 from .limits import Limits
-from .loaders import extract_text
+from .loaders import extract_text, register_loader
 from .reports import AddReport, CheckReport, FileReport
 
-__all__ = ["AddReport", "CheckReport", "FileReport", "Index", "Limits", "extract_text"]
+__all__ = ["AddReport", "CheckReport", "FileReport", "Index", "Limits", "extract_text", "register_loader"]

@@ -50,7 +50,7 @@ class Backend(ABC):
         with self.reading() as store:
             rows, vectors = self.vectors(store.rows_after(0, count))
             records = store.records(rows)
-            return [(records[row].titled_text, vector) for row, vector in zip(rows, vectors, strict=True)]
+            return [(records[row].embedded_text, vector) for row, vector in zip(rows, vectors, strict=True)]
 
     def close(self) -> None:
         with self._lock:

@@ -17,6 +17,7 @@ from .records import Stamp, Vectors, unit
 logger = logging.getLogger(__name__)
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # One model in another precision or on another device stays above the first; unrelated models land near 0.
 _SAME_MODEL_COSINE = 0.98
 _RELATED_COSINE = 0.5
@@ -132,7 +133,11 @@ class GuardedEmbedder:
         query_prefix: str | None,
         document_prefix: str | None,
         device: str | None,
+        multilingual: bool = False,
     ) -> None:
+        if multilingual and model is None and not ((stamp := backend.stamp()) and stamp.multilingual):
+            model = MULTILINGUAL_EMBEDDER
+        self._multilingual = multilingual
         self._backend, self._model, self._device = backend, model, device
         self._query_prefix, self._document_prefix = query_prefix, document_prefix
         self._lock = threading.RLock()
@@ -242,7 +247,8 @@ class GuardedEmbedder:
         embedder = self._verified_embedder()
         vectors = self._sized(embedder, embedder.documents(texts))
         prefixes = (embedder.query_prefix, embedder.document_prefix)
-        return vectors, self._stamp or Stamp(embedder.name, embedder.kind, vectors.shape[1], *prefixes)
+        stamp = Stamp(embedder.name, embedder.kind, vectors.shape[1], *prefixes, self._multilingual)
+        return vectors, self._stamp or stamp
 
     def stamped(self, stamp: Stamp) -> None:
         """Our own vectors are now stored under `stamp`, so there is nothing to verify."""

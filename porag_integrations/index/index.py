@@ -1,7 +1,9 @@
 """The index as its users see it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Self
 
@@ -12,16 +14,18 @@ from .embedding import GuardedEmbedder
 from .filters import compile_filter
 from .frameworks import document_parts
 from .limits import Limits, require_positive
+from .loaders.decoding import check_encoding
 from .location import Location
 from .metadata import clean
 from .ranking import by_keyword, by_vector, fused
-from .records import FileState, digest_of, file_owner, text_owner
-from .reports import AddReport, CheckReport
-from .reranking import DEFAULT_RERANKER, Reranker
+from .records import digest_of, file_owner, text_owner
+from .reports import AddReport, CheckReport, IndexedFile
+from .reranking import DEFAULT_RERANKER, MULTILINGUAL_RERANKER, Reranker
 from .store import Store
-from .sync import Progress, Sync, absolute, below, existing_roots
+from .sync import Progress, Sync, absolute, existing_roots
 from .texts import checked_id, checked_texts, listed
-from .walk import Patterns, Walker, source_of
+from .walk import Patterns, Walker, below, source_of
+from .watch import changes
 from .writer import Writer
 
 PathLike = str | os.PathLike[str]
@@ -47,7 +51,8 @@ class Index:
         embedder: A model name, a SentenceTransformer, a LangChain or LlamaIndex embedding, or a function
             from texts to vectors. By default the one that the index was built with, or all-MiniLM-L6-v2.
         reranker: A model name, a CrossEncoder, a function from a query and texts to scores from 0 to 1,
-            or None.
+            or None. "auto" is ms-marco-MiniLM-L6-v2, or its multilingual counterpart.
+        multilingual: Use models that read many languages, where none is given. Stored by the first write.
         collection: Which of the collections at `path`. By default "porag", or a folder's only one.
         create: If false, a missing index is refused. If true, the first write creates it.
         query_prefix, document_prefix: Put before what is embedded, for models such as E5.
@@ -63,7 +68,8 @@ class Index:
         path: PathLike | None = None,
         *,
         embedder: Any = None,
-        reranker: Any = DEFAULT_RERANKER,
+        reranker: Any = "auto",
+        multilingual: bool = False,
         collection: str | None = None,
         create: bool = True,
         query_prefix: str | None = None,
@@ -81,13 +87,23 @@ class Index:
             raise PoragError(f"limits must be a Limits, not {type(limits).__name__}.")
         if not isinstance(query_prefix, str | None) or not isinstance(document_prefix, str | None):
             raise PoragError("query_prefix and document_prefix must be strings.")
+        if not isinstance(multilingual, bool):
+            raise PoragError(f"multilingual must be True or False, not {multilingual!r}.")
         self._limits = limits or Limits()
-        self._reranker = None if reranker is None else Reranker(reranker, device)
+        self._multilingual = multilingual
+        # For English and for many languages. Which it is may be settled later, by another process's write.
+        self._rerankers: list[Reranker] = []
+        if isinstance(reranker, str) and reranker == "auto":
+            self._rerankers = [Reranker(name, device) for name in (DEFAULT_RERANKER, MULTILINGUAL_RERANKER)]
+        elif reranker is not None:
+            self._rerankers = [Reranker(reranker, device)]
         self._location = Location(path, collection, create, wait_seconds, headers)
         self._backend = self._location.backend
         embedder = os.fspath(embedder) if isinstance(embedder, os.PathLike) else embedder
         try:
-            self._embedder = GuardedEmbedder(self._backend, embedder, query_prefix, document_prefix, device)
+            self._embedder = GuardedEmbedder(
+                self._backend, embedder, query_prefix, document_prefix, device, multilingual
+            )
         except BaseException:
             self._backend.close()
             raise
@@ -97,6 +113,7 @@ class Index:
             "path": path if path is None or "://" in str(path) else absolute(path),
             "embedder": embedder,
             "reranker": reranker,
+            "multilingual": multilingual,
             "collection": collection,
             "query_prefix": query_prefix,
             "document_prefix": document_prefix,
@@ -111,19 +128,54 @@ class Index:
         include: Patterns = None,
         exclude: Patterns = None,
         hidden: bool = False,
+        encoding: str | None = None,
         progress: Progress | None = None,
     ) -> AddReport:
         """Sync files and folders: read what is new or changed, and forget what is deleted or excluded.
 
         `include` and `exclude` take .gitignore patterns. `progress(done, total, path)` is called before
-        each file and once at the end. A file that cannot be read gets a line in the report.
+        each file and once at the end. A file that cannot be read gets a line in the report. `encoding`
+        is that of the text files that are not Unicode; it is remembered for them.
         """
         roots = existing_roots(paths)
         walker = Walker(include, exclude, hidden, self._limits)
+        check_encoding(encoding)
         with self._backend.writing():
-            writer = Writer(self._backend, self._embedder)
-            sync = Sync(self._backend.store.files(), writer, self._chunker, self._limits)
+            known = self._backend.store.files()
+            walker.hold(source for source, state in known.items() if state.passages)
+            sync = Sync(known, Writer(self._backend, self._embedder), self._chunker, self._limits, encoding)
             return sync.run(roots, walker, progress)
+
+    def _watch(
+        self,
+        paths: Iterable[PathLike],
+        include: Patterns = None,
+        exclude: Patterns = None,
+        hidden: bool = False,
+    ) -> Iterator[bool]:
+        """Yields about once a second, for ever, whether `add` has something new to see. Holds no lock."""
+
+        def new_walker() -> Walker:
+            walker = Walker(include, exclude, hidden, self._limits)
+            walker.hold(file.source for file in self._files() if file.passages)
+            return walker
+
+        return changes(existing_roots(paths), new_walker)
+
+    def _files(self) -> list[IndexedFile]:
+        """Every file that a sync has met, in order, with those that it skipped or could not read."""
+        with self._backend.reading() as store:
+            states = sorted(store.files().items())
+        return [
+            IndexedFile(
+                source,
+                state.name or PurePath(source).name,
+                state.problem or "indexed",
+                state.passages,
+                state.note,
+            )
+            for source, state in states
+        ]
 
     def add_texts(
         self,
@@ -173,11 +225,13 @@ class Index:
             writer = Writer(self._backend, self._embedder)
             writer.drop(doomed)
             owners = set(doomed.values())
-            for path in store.files():
-                if file_owner(path) in owners:
+            named = set() if source is None else set(self._files_at(store, source))
+            for path, state in store.files().items():
+                if file_owner(path) in owners or path in named:
                     left = len(store.digests(file_owner(path)).keys() - doomed.keys())
                     # What is left of a file no longer matches it, so the next sync must read it again.
-                    writer.set_file(path, FileState("", "edited", left) if left else None)
+                    edited = replace(state, signature="", digest="edited", passages=left)
+                    writer.set_file(path, edited if left else None)
             writer.finish()
         return len(doomed)
 
@@ -188,10 +242,12 @@ class Index:
         return found | {value: owner for value in ids if (owner := store.owner_of(value))}
 
     @staticmethod
-    def _from_source(store: Store, source: PathLike) -> dict[str, str]:
+    def _files_at(store: Store, source: PathLike) -> list[str]:
         path = source_of(absolute(source)) if "\0" not in os.fspath(source) else ""
-        files = [file for file in store.files() if path and (file == path or below(file, path))]
-        rows = store.rows(compile_filter({"source": [os.fspath(source), *files]}))
+        return [file for file in store.files() if path and (file == path or below(file, path))]
+
+    def _from_source(self, store: Store, source: PathLike) -> dict[str, str]:
+        rows = store.rows(compile_filter({"source": [os.fspath(source), *self._files_at(store, source)]}))
         return {record.id: record.owner for record in store.records(rows).values()}
 
     def search(
@@ -232,11 +288,24 @@ class Index:
     def rerank(self, query: str, passages: Sequence[Passage]) -> list[Passage]:
         """The same passages, scored against `query` and sorted; as they are, if there is no reranker."""
         query, passages = _checked_query(query), list(passages)
-        return self._reranker.rerank(query, passages) if self._reranker else passages
+        reranker = self._reranker
+        return reranker.rerank(query, passages) if reranker else passages
+
+    @property
+    def _reranker(self) -> Reranker | None:
+        if len(self._rerankers) > 1 and self.multilingual:
+            return self._rerankers[1]
+        return next(iter(self._rerankers), None)
+
+    @property
+    def multilingual(self) -> bool:
+        """Whether it was asked for now, or when the index was first written."""
+        stamp = self._backend.stamp()
+        return self._multilingual or (stamp is not None and stamp.multilingual)
 
     @property
     def has_reranker(self) -> bool:
-        return self._reranker is not None
+        return bool(self._rerankers)
 
     @property
     def fingerprint(self) -> str:

@@ -20,6 +20,8 @@ class Limits:
     pages: int = 5_000
     folder_depth: int = 32
     nesting: int = 200
+    seconds: int = 60
+    memory_bytes: int = 1_500_000_000
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -125,6 +125,7 @@ class FolderBackend(MemoryBackend):
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._locked(self._wait_seconds):
+            self.store.upgrade()
             yield
             self._index.update(self.store)
 

@@ -136,5 +136,6 @@ def _connect(url: str, headers: dict[str, str] | None) -> Any:
     import chromadb
 
     with explained(url):
-        settings = chromadb.Settings(anonymized_telemetry=False)
+        timeout_setter = f"{__package__}.chroma_timeout.TimeoutSetter"
+        settings = chromadb.Settings(anonymized_telemetry=False, chroma_product_telemetry_impl=timeout_setter)
         return chromadb.HttpClient(parts.geturl().rstrip("/"), headers=dict(headers or {}), settings=settings)

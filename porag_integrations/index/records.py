@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from ..errors import PoragError
 from ..results import Passage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Metadata keys for what a passage's own text does not say. ABOUT is its file's name and front matter, and
+# LEAD the header of the table in which it starts. A renamed file keeps its vectors, and EMBEDDED_ABOUT is
+# the ABOUT that they were made with.
+ABOUT, LEAD, EMBEDDED_ABOUT = "porag_about", "porag_lead", "porag_embedded_about"
 Vectors = NDArray[np.float32]
 
 
@@ -40,6 +44,16 @@ def text_owner(text_id: str) -> str:
     return f"text:{text_id}"
 
 
+class _PassageInContext(Passage):
+    """`title` and `text` are the document's own. Search and the model see more."""
+
+    @property
+    def titled_text(self) -> str:
+        title = " > ".join(filter(None, (self.metadata.get(ABOUT), self.title)))
+        text = f"{self.metadata.get(LEAD, '')}{self.text}"
+        return f"{title}: {text}" if title else text
+
+
 @dataclass(frozen=True)
 class Record:
     """A stored passage. Its `owner` is the file or text that it was cut from, and is replaced as a whole."""
@@ -53,7 +67,8 @@ class Record:
 
     def passage(self, score: float = 0.0) -> Passage:
         source, title, page = (self.metadata.get(key) for key in ("source", "title", "page"))
-        return Passage(
+        kind = _PassageInContext if ABOUT in self.metadata or LEAD in self.metadata else Passage
+        return kind(
             id=self.id,
             text=self.text,
             source=None if source is None else str(source),
@@ -70,22 +85,42 @@ class Record:
         return self.passage().titled_text
 
     @cached_property
+    def embedded_text(self) -> str:
+        if EMBEDDED_ABOUT not in self.metadata:
+            return self.titled_text
+        return replace(self, metadata=self.metadata | {ABOUT: self.metadata[EMBEDDED_ABOUT]}).titled_text
+
+    @cached_property
     def digest(self) -> bytes:
         return digest_of(self.id, self.owner, self.text, self.metadata, self.start, self.end)
 
     @cached_property
     def text_digest(self) -> bytes:
         """Records that share this share a vector."""
-        return digest_of(self.titled_text)
+        return digest_of(self.embedded_text)
 
 
 @dataclass(frozen=True)
 class FileState:
-    """A file as last read. Empty strings match nothing, and so force another look."""
+    """A file as last seen. An empty signature or digest matches nothing, and so forces another look.
+
+    `digest` is the hash of the content that its passages came from, and then how that was read. `name` is
+    its path below the folder that was given. `problem` is "skipped" or "failed", if it was. `note` is the
+    reason for that, or what was left out. `former_name` is the file name in its vectors, after a renaming.
+    """
 
     signature: str
     digest: str
     passages: int
+    name: str | None = None
+    problem: Literal["skipped", "failed"] | None = None
+    note: str | None = None
+    encoding: str | None = None
+    former_name: str | None = None
+
+    @property
+    def content_hash(self) -> str:
+        return self.digest.partition(" ")[0]
 
 
 @dataclass(frozen=True)
@@ -101,6 +136,7 @@ class Stamp:
     dimension: int
     query_prefix: str | None
     document_prefix: str | None
+    multilingual: bool = False
 
     def dumps(self) -> str:
         return json.dumps(asdict(self))

@@ -38,15 +38,6 @@ _PAGE_ROWS = 5_000
 _MAX_WRITER_MARKS = 50
 
 
-def _pages(collection: Any, **options: Any) -> Iterator[tuple[str, str | None, Mapping[str, Any]]]:
-    offset = 0
-    while ids := (page := collection.get(limit=_PAGE_ROWS, offset=offset, **options))["ids"]:
-        yield from zip(ids, page["documents"], (found or {} for found in page["metadatas"]), strict=True)
-        offset += len(ids)
-        if len(ids) < _PAGE_ROWS:
-            return
-
-
 def _record(row_id: str, text: str, metadata: Mapping[str, Any]) -> Record:
     if "porag_record" not in metadata:
         return foreign_record(row_id, text, metadata)
@@ -69,6 +60,14 @@ class MirroredBackend(Backend):
         super().__init__(label)
         self._seen: object = None
         self._textless = 0
+        self._request_rows, self._page_rows = _REQUEST_ROWS, _PAGE_ROWS
+
+    def _pages(self, collection: Any, **options: Any) -> Iterator[tuple[str, str | None, Mapping[str, Any]]]:
+        """Only an empty page is the last, since a server may give fewer rows than were asked for."""
+        offset = 0
+        while ids := (page := collection.get(limit=self._page_rows, offset=offset, **options))["ids"]:
+            yield from zip(ids, page["documents"], (found or {} for found in page["metadatas"]), strict=True)
+            offset += len(ids)
 
     @abstractmethod
     def _collection(self) -> AbstractContextManager[Any]: ...
@@ -95,7 +94,7 @@ class MirroredBackend(Backend):
     def _mirror(self, collection: Any) -> None:
         held, listed, self._textless = self.store.digests(), set(), 0
         changed: dict[str, Record] = {}
-        for row_id, text, metadata in _pages(collection):
+        for row_id, text, metadata in self._pages(collection):
             if text is None:
                 self._textless += 1
                 continue
@@ -118,7 +117,7 @@ class MirroredBackend(Backend):
         row_of = {row_id: row for row, row_id in self.store.ids(rows).items()}
         found: list[int] = []
         vectors: list[Vectors] = []
-        for ids in batches(list(row_of), _REQUEST_ROWS):
+        for ids in batches(list(row_of), self._request_rows):
             with self._collection() as collection:
                 page = collection.get(list(ids), include=["embeddings"])
             found += [row_of[row_id] for row_id in page["ids"]]
@@ -128,6 +127,8 @@ class MirroredBackend(Backend):
         return found, np.asarray(vectors, dtype=np.float32)
 
     def neighbours(self, query: Vectors, count: int) -> list[int] | None:
+        if count > self._page_rows:
+            return None
         with self._collection() as collection:
             ids = collection.query(query[None], n_results=count, include=[])["ids"][0]
         rows = [row for row_id in ids if (row := self.store.row_of(row_id)) is not None]
@@ -143,7 +144,9 @@ class MirroredBackend(Backend):
             if text is not None:
                 metadata = found or {}
                 ours = "porag_record" in metadata
-                embedded = _record("", text, metadata).titled_text if ours else embedded_text(text, metadata)
+                embedded = (
+                    _record("", text, metadata).embedded_text if ours else embedded_text(text, metadata)
+                )
                 samples.append((embedded, np.asarray(vector, dtype=np.float32)))
         return samples
 
@@ -153,7 +156,7 @@ class MirroredBackend(Backend):
             if not self.exists():
                 return [], []
             ids = store.ids(store.rows())
-            stored = (self.vectors(batch) for batch in batches(list(ids), _REQUEST_ROWS))
+            stored = (self.vectors(batch) for batch in batches(list(ids), self._request_rows))
             try:
                 with self._collection() as collection:
                     expected = (([ids[row] for row in rows], vectors) for rows, vectors in stored)
@@ -162,7 +165,8 @@ class MirroredBackend(Backend):
                 problems = [str(error)]
             if self._textless:
                 problems.append(f"{self._textless} rows have no text, and cannot be returned.")
-            unfinished = [source for source, state in store.files().items() if not state.digest]
+            files = store.files().items()
+            unfinished = [source for source, state in files if not state.digest and not state.problem]
             return problems + [f"{source} is only partly indexed; add it again." for source in unfinished], []
 
 
@@ -214,6 +218,9 @@ class ServerBackend(MirroredBackend):
         self._state: Any = None
         self._stamp: Stamp | None = None
         self.foreign = False
+        with explained(url):
+            if (limit := client.get_max_batch_size()) > 0:
+                self._request_rows, self._page_rows = min(_REQUEST_ROWS, limit), min(_PAGE_ROWS, limit)
         self.exists()
 
     def exists(self) -> bool:
@@ -252,13 +259,13 @@ class ServerBackend(MirroredBackend):
     def _version(self) -> dict[str, str | None]:
         if self.foreign:
             return {}
-        marks = _pages(self._state, where={"kind": "writer"})
+        marks = self._pages(self._state, where={"kind": "writer"})
         return {writer: mark for writer, mark, _ in marks if writer != self._writer_id}
 
     def _mirror(self, collection: Any) -> None:
         files: dict[str, FileState | None] = dict.fromkeys(self.store.files())
         if not self.foreign:
-            for _, stored, _ in _pages(self._state, where={"kind": "file"}):
+            for _, stored, _ in self._pages(self._state, where={"kind": "file"}):
                 source, *state = json.loads(stored or "")
                 files[source] = FileState(*state)
         super()._mirror(collection)
@@ -280,26 +287,33 @@ class ServerBackend(MirroredBackend):
                 self._create(change.stamp)
             if self.foreign or change.stamp not in (None, self._stamp):
                 raise PoragError(f"{self.label} was created with another embedder meanwhile. Open it again.")
+            self._upgrade()
             seen, self._seen = self._seen, None
             # There are no transactions. Files count as unread until their passages are in place, and new
             # passages go in before old ones go out, so that an interruption loses nothing.
             if change.put or change.drop:
                 unread = FileState("", "", 0)
                 self._save_state(dict.fromkeys(change.files, unread))
-            for records in batches(change.put, _REQUEST_ROWS):
+            for records in batches(change.put, self._request_rows):
                 self._passages.upsert(
                     ids=[record.id for record in records],
                     embeddings=np.stack([change.vectors[record.text_digest] for record in records]),
                     documents=[record.text for record in records],
                     metadatas=[_packed(record) for record in records],
                 )
-            for ids in batches(change.drop, _REQUEST_ROWS):
+            for ids in batches(change.drop, self._request_rows):
                 self._passages.delete(list(ids))
             self._save_state(change.files)
             self.store.apply(replace(change, vectors={}))
             self._seen = seen
             if isinstance(seen, dict) and len(seen) > _MAX_WRITER_MARKS:
-                self._state.delete(list(seen))
+                for marks in batches(list(seen), self._request_rows):
+                    self._state.delete(list(marks))
+
+    def _upgrade(self) -> None:
+        """Format 1 differs only in its shorter file states. Its readers could not load the longer ones."""
+        if (metadata := self._passages.metadata)["porag_format"] < FORMAT_VERSION:
+            self._passages.modify(metadata={**metadata, "porag_format": FORMAT_VERSION})
 
     def _create(self, stamp: Stamp) -> None:
         metadata = {
@@ -315,7 +329,7 @@ class ServerBackend(MirroredBackend):
 
     def _save_state(self, files: Mapping[str, FileState | None]) -> None:
         forgotten = [digest_of(source).hex() for source, state in files.items() if state is None]
-        for ids in batches(forgotten, _REQUEST_ROWS):
+        for ids in batches(forgotten, self._request_rows):
             self._state.delete(list(ids))
         rows = [
             (digest_of(source).hex(), json.dumps([source, *astuple(state)]), {"kind": "file"})
@@ -323,7 +337,7 @@ class ServerBackend(MirroredBackend):
             if state
         ]
         rows.append((self._writer_id, uuid.uuid4().hex, {"kind": "writer"}))
-        for batch in batches(rows, _REQUEST_ROWS):
+        for batch in batches(rows, self._request_rows):
             row_ids, documents, metadatas = map(list, zip(*batch, strict=True))
             self._state.upsert(row_ids, [[0.0]] * len(batch), metadatas, documents)
 

@@ -19,6 +19,17 @@ class FileReport:
 
 
 @dataclass(frozen=True)
+class IndexedFile:
+    """A file as the last sync left it. `name` is its path below the folder that was given, with slashes."""
+
+    source: str
+    name: str
+    status: Literal["indexed", "skipped", "failed"]
+    passages: int
+    reason: str | None
+
+
+@dataclass(frozen=True)
 class AddReport:
     """One line for each file, and the number of passages that had to be embedded."""
 

@@ -13,6 +13,7 @@ from .metadata import clean
 from .models import SharedModel, plain_tokenizer, similar_lengths
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 
 class Reranker:

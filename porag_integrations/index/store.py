@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,13 @@ CREATE INDEX passages_by_text ON passages (text_digest);
 CREATE TABLE vectors (row INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 CREATE TABLE fields (key TEXT, value, row INTEGER, PRIMARY KEY (key, value, row)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE keywords USING fts5(terms, tokenize = 'ascii');
-CREATE TABLE files (source TEXT PRIMARY KEY, signature TEXT, digest TEXT, passages INTEGER);
+CREATE TABLE files (
+    source TEXT PRIMARY KEY, signature TEXT, digest TEXT, passages INTEGER,
+    name TEXT, problem TEXT, note TEXT, encoding TEXT, former_name TEXT);
 CREATE TABLE removed (row INTEGER PRIMARY KEY);
 CREATE TABLE spare (text_digest BLOB PRIMARY KEY, vector BLOB NOT NULL)
 """
+_FILE_COLUMNS_OF_FORMAT_2 = ("name", "problem", "note", "encoding", "former_name")
 _RECORD = "id, owner, text, metadata, start, stop"
 _LISTED = "(SELECT value FROM json_each(?))"
 _TIE_MARGIN = 32
@@ -90,6 +94,15 @@ class Store:
             if self._one("PRAGMA user_version") == 0:
                 for statement in _SCHEMA.split(";"):
                     self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def upgrade(self) -> None:
+        """From format 1, in one transaction. Only writers call this: that format can be searched as it is."""
+        if self._one("PRAGMA user_version") == 1:
+            with self.transaction(write=True):
+                for column in _FILE_COLUMNS_OF_FORMAT_2:
+                    self._db.execute(f"ALTER TABLE files ADD COLUMN {column} TEXT")
+                self.rebuild_keywords()
                 self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
@@ -239,8 +252,8 @@ class Store:
             for source, state in change.files.items():
                 self._db.execute("DELETE FROM files WHERE source = ?", (source,))
                 if state:
-                    values = (source, state.signature, state.digest, state.passages)
-                    self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", values)
+                    values = (source, *astuple(state))
+                    self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
             self._db.execute("UPDATE summary SET passages = ?, checksum = ?", (count, f"{checksum:x}"))
             if change.stamp:
                 self._db.execute("UPDATE summary SET stamp = ? WHERE stamp IS NULL", (change.stamp.dumps(),))

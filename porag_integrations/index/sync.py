@@ -5,18 +5,19 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, Literal
 
 from ..errors import PoragError
 from .chunking import Chunker
+from .cutting import file_records
 from .limits import Limits
-from .loaders import Document, parse, read_bytes
-from .metadata import convert_metadata
-from .records import FileState, Record, digest_of, file_owner
+from .loaders import Unsupported, parse, read_bytes, reader_of
+from .moves import former_place
+from .records import FileState, file_owner
 from .reports import AddReport, FileReport
 from .texts import listed
-from .walk import Found, Walker, source_of
+from .walk import Found, Walker, below, is_gone, source_of
 from .writer import Writer
 
 Progress = Callable[[int, int, str], object]
@@ -43,21 +44,6 @@ def existing_roots(paths: Any) -> list[Path]:
     return roots
 
 
-def below(source: str, folder: str) -> str | None:
-    prefix = folder.rstrip(os.sep) + os.sep
-    return source.removeprefix(prefix) if source.startswith(prefix) else None
-
-
-def _is_gone(path: str) -> bool:
-    """A file that we are merely unable to see, behind a permission or a broken link, is not."""
-    try:
-        return os.path.isdir(path) or not os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return not any(os.path.islink(parent) and not os.path.exists(parent) for parent in Path(path).parents)
-    except OSError:
-        return False
-
-
 def _is_respelled(old: str, new: str | None) -> bool:
     """Where case is ignored, a file renamed from a.md to A.md still answers to its old name."""
     try:
@@ -66,96 +52,192 @@ def _is_respelled(old: str, new: str | None) -> bool:
         return False
 
 
+def _joined(*notes: str | None) -> str | None:
+    return "; ".join(filter(None, notes)) or None
+
+
+_NEVER_READ = FileState("", "", 0)
+
+
 class Sync:
     """One run of `Index.add`."""
 
-    def __init__(self, known: dict[str, FileState], writer: Writer, chunker: Chunker, limits: Limits) -> None:
+    def __init__(
+        self,
+        known: dict[str, FileState],
+        writer: Writer,
+        chunker: Chunker,
+        limits: Limits,
+        encoding: str | None,
+    ) -> None:
         self._known, self._writer, self._chunker, self._limits = known, writer, chunker, limits
+        self._encoding = encoding
+        self._found: dict[str, Found] = {}
+        self._lines: dict[str, FileReport] = {}
+        self._names: dict[str, str] = {}
+        # Sources to forget, each with the reason to report; and those among them that have passages, by
+        # the hash of their content.
+        self._gone: dict[str, str | None] = {}
+        self._movable: dict[str, list[str]] = {}
 
     def run(self, roots: Iterable[Path], walker: Walker, progress: Progress | None) -> AddReport:
-        found: dict[str, Found] = {}
-        lines: dict[str, FileReport] = {}
         roots = list(roots)
         for root in roots:
-            for item in walker.walk(root):
-                if isinstance(item, Found):
-                    found[item.source] = item
-                else:
-                    lines[item.path] = self._with_kept(item)
-        gone = self._gone(roots, walker, found.keys() | lines.keys())
-        moved = {self._known[source].digest: source for source in gone}
+            self._walk(root, walker)
+        for root in roots:
+            self._follow_move(root, walker)
+        self._find_gone(roots, walker)
+        found, given = self._found, set(map(source_of, roots))
+        for source, line in list(self._lines.items()):
+            # One root may be left out of another by default.
+            if source in found or (source in given and os.path.isdir(source) and line.status == "skipped"):
+                del self._lines[source]
+            else:
+                self._lines[source] = self._unread(line)
         for done, source in enumerate(sorted(found)):
             if progress:
                 progress(done, len(found), source)
-            lines[source] = self._file(found[source], moved, gone)
+            self._lines[source] = self._file(found[source])
             self._writer.commit_if_due()
         # Last, so that an interrupted run has lost nothing, and a moved file finds its vectors.
-        for source, reason in gone.items():
+        for source, reason in self._gone.items():
             self._writer.forget_file(source)
             self._writer.commit_if_due()
             if reason:
-                lines[source] = FileReport(source, "removed", reason=reason)
+                self._lines[source] = FileReport(source, "removed", reason=reason)
         self._writer.finish()
         if progress and found:
             progress(len(found), len(found), max(found))
-        return AddReport([lines[source] for source in sorted(lines)], self._writer.embedded)
+        return AddReport([self._lines[source] for source in sorted(self._lines)], self._writer.embedded)
 
-    def _gone(self, roots: list[Path], walker: Walker, seen: set[str]) -> dict[str, str | None]:
-        gone: dict[str, str | None] = {}
+    def _walk(self, root: Path, walker: Walker) -> None:
+        for item in walker.walk(root):
+            if isinstance(item, Found):
+                source = item.source
+                self._found[source] = item
+            else:
+                source = item.path
+                self._lines[source] = item
+            relative = below(source, source_of(root))
+            # A file that is given by itself keeps the name that it got with its folder.
+            name = relative or self._known.get(source, _NEVER_READ).name or PurePath(source).name
+            self._names.setdefault(source, PurePath(name).as_posix())
+
+    def _follow_move(self, root: Path, walker: Walker) -> None:
+        """If `root` was indexed under another path, that path's files count as gone."""
+        is_folder = root.is_dir()
+        here = source_of(root if is_folder else root.parent)
+        if (former := former_place(here, self._found.values(), self._known)) is None:
+            return
+        olds = (source for source in self._known if below(source, former) is not None)
+        new_places = {old: here + old.removeprefix(former) for old in olds}
+        walker.hold(new for old, new in new_places.items() if self._known[old].passages)
+        for source in [source for source in self._lines if below(source, here) is not None and is_folder]:
+            del self._lines[source]
+        self._walk(root, walker)
+        for old, new in new_places.items():
+            if new in self._found:
+                self._gone[old] = f"moved to {new}"
+            elif is_folder and (is_gone(new) or not self._known[old].passages):
+                self._gone[old] = "deleted"
+
+    def _find_gone(self, roots: list[Path], walker: Walker) -> None:
+        seen = self._found.keys() | self._lines.keys()
         spellings = {source.lower(): source for source in seen}
         for folder in (source_of(root) for root in roots if root.is_dir()):
             for source in sorted(self._known.keys() - seen):
-                if (relative := below(source, folder)) is None:
+                if (relative := below(source, folder)) is None and source != folder:
                     continue
-                if walker.excludes(relative):
-                    gone[source] = "excluded"
-                elif _is_gone(source) or _is_respelled(source, spellings.get(source.lower())):
-                    gone[source] = "deleted"
-        return gone
+                if walker.excludes(relative or ""):
+                    self._gone[source] = "excluded"
+                elif is_gone(source) or _is_respelled(source, spellings.get(source.lower())):
+                    self._gone[source] = "deleted"
+        for source in self._gone:
+            if (state := self._known[source]).problem and not state.passages:
+                self._gone[source] = None  # It was only listed.
+            else:
+                self._movable.setdefault(state.content_hash, []).append(source)
 
-    def _with_kept(self, line: FileReport) -> FileReport:
-        if (state := self._known.get(line.path)) is None:
-            return line
-        return replace(line, passages=state.passages, reason=f"{line.reason}; its earlier passages are kept")
+    def _save(self, source: str, state: FileState) -> None:
+        state = replace(state, name=self._names[source])
+        if state != self._known.get(source):
+            self._writer.set_file(source, state)
 
-    def _file(self, file: Found, moved: dict[str, str], gone: dict[str, str | None]) -> FileReport:
-        source, status, known = file.source, file.status, self._known.get(file.source)
-        recipe = f"{Path(source).suffix.lower()} {self._chunker.chunk_tokens}"
-        signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {recipe}"
-        if known and known.signature == signature:
+    def _unread(self, line: FileReport, signature: str = "") -> FileReport:
+        """Remember why, and keep what the file gave before."""
+        state = self._known.get(line.path, _NEVER_READ)
+        if state.passages:
+            line = replace(line, passages=state.passages)
+            line = replace(line, reason=_joined(line.reason, "its earlier passages are kept"))
+        problem: Literal["skipped", "failed"] = "skipped" if line.status == "skipped" else "failed"
+        self._save(line.path, replace(state, signature=signature, problem=problem, note=line.reason))
+        return line
+
+    def _former_source(self, source: str, content_hash: str) -> str | None:
+        """The vanished file that this one was. Among copies, one of the same name comes first."""
+        if not (candidates := self._movable.get(content_hash)):
+            return None
+        old = max(candidates, key=lambda old: PurePath(old).name == PurePath(source).name)
+        candidates.remove(old)
+        return old
+
+    def _recipe(self, source: str, encoding: str | None) -> str:
+        """All but the content that decides what a file's passages are."""
+        return (
+            f"{PurePath(source).suffix.lower()} {self._chunker.chunk_tokens} {encoding} {reader_of(source)}"
+        )
+
+    def _file(self, file: Found) -> FileReport:
+        source, known = file.source, self._known.get(file.source, _NEVER_READ)
+        recipe = self._recipe(source, self._encoding or known.encoding)
+        signature = f"{file.signature} {recipe}"
+        if known.signature == signature:
+            self._save(source, known)
+            if known.problem:
+                return FileReport(source, "skipped", known.passages, known.note)
             return FileReport(source, "unchanged", known.passages)
-        if abs(time.time_ns() - status.st_ctime_ns) < _SETTLE_NS:
+        if abs(time.time_ns() - file.status.st_ctime_ns) < _SETTLE_NS:
             signature = ""
         try:
             data = read_bytes(file.path, self._limits)
-            digest = f"{hashlib.sha256(data).hexdigest()} {recipe}"
-            if known and known.digest == digest:
-                if signature != known.signature:
-                    self._writer.set_file(source, replace(known, signature=signature))
-                return FileReport(source, "unchanged", known.passages)
-            document = parse(data, source, self._limits)
         except PoragError as error:
-            return self._with_kept(FileReport(source, "failed", reason=str(error)))
-        records = self._records(source, document)
-        self._writer.replace(file_owner(source), records)
-        self._writer.set_file(source, FileState(signature, digest, len(records)))
-        if not known and (old := moved.pop(digest, None)):
-            gone[old] = None
-            return FileReport(source, "renamed", len(records), f"was {old}")
-        return FileReport(source, "updated" if known else "added", len(records), document.note)
+            return self._refused(source, error, signature)
+        return self._content(file, data, signature)
 
-    def _records(self, source: str, document: Document) -> list[Record]:
-        records = []
-        for section in document.sections:
-            names = dict.fromkeys(filter(None, (section.title or document.title, section.heading)))
-            title = self._chunker.shortened(" > ".join(names)) or None
-            ours = {"source": source, "page": section.page, "title": title, "heading": section.heading}
-            metadata = convert_metadata({**section.metadata, **ours})
-            text = document.pages[section.page][section.start : section.end]
-            for offset, piece in self._chunker.split(text, title):
-                start = section.start + offset
-                passage_id = digest_of(source, section.page, start, piece).hex()[:20]
-                records.append(
-                    Record(passage_id, file_owner(source), piece, metadata, start, start + len(piece))
-                )
-        return records
+    def _refused(self, source: str, error: PoragError, signature: str) -> FileReport:
+        if isinstance(error, Unsupported):
+            return self._unread(FileReport(source, "skipped", reason=str(error)), signature)
+        # Without a signature it is tried again, since a limit or a busy machine may have been the cause.
+        return self._unread(FileReport(source, "failed", reason=str(error)))
+
+    def _content(self, file: Found, data: bytes, signature: str) -> FileReport:
+        source, known = file.source, self._known.get(file.source, _NEVER_READ)
+        content_hash = hashlib.sha256(data).hexdigest()
+        is_new = source not in self._known or (known.problem and not known.passages)
+        old = self._former_source(source, content_hash) if is_new else None
+        earlier = self._known[old] if old else known
+        encoding = self._encoding or earlier.encoding
+        digest = f"{content_hash} {self._recipe(source, encoding)}"
+        if known.digest == digest and not known.problem:
+            self._save(source, replace(known, signature=signature))
+            return FileReport(source, "unchanged", known.passages)
+        try:
+            document = parse(data, file.path, self._limits, encoding)
+        except PoragError as error:
+            return self._refused(source, error, signature)
+        state = FileState(signature, digest, 0, note=document.note, encoding=encoding)
+        if earlier.digest == digest:
+            state = replace(state, former_name=earlier.former_name or PurePath(old or source).name)
+        records = file_records(source, document, state, self._chunker)
+        self._writer.replace(file_owner(source), records)
+        self._save(source, replace(state, passages=len(records)))
+
+        why = None
+        if earlier.content_hash == content_hash and not earlier.digest.endswith(f" {reader_of(source)}"):
+            why = "read again, since its loader has changed"
+        if old:
+            self._gone[old] = None
+            return FileReport(source, "renamed", len(records), _joined(f"was {old}", why))
+        if known.digest == digest:
+            return FileReport(source, "unchanged", len(records))
+        return FileReport(source, "added" if is_new else "updated", len(records), _joined(why, document.note))

@@ -11,7 +11,7 @@ from ..errors import PoragError
 from .chunking import Chunker
 from .limits import Limits
 from .metadata import clean, convert_metadata
-from .records import Record, digest_of, text_owner
+from .records import LEAD, Record, digest_of, text_owner
 
 
 def listed(name: str, items: Any) -> list[Any]:
@@ -35,13 +35,16 @@ class Text:
     def records(self, chunker: Chunker | None) -> list[Record]:
         """One passage keeps the text's id; several are numbered after it."""
         whole = Record(self.id, text_owner(self.id), self.text, self.metadata, 0, len(self.text))
-        pieces = chunker.split(self.text, whole.passage().title) if chunker else [(0, self.text)]
-        if len(pieces) == 1:
+        pieces = chunker.split(self.text, whole.passage().title) if chunker else []
+        if chunker is None or len(pieces) == 1:
             return [whole]
-        return [
-            Record(f"{self.id}#{number}", whole.owner, piece, dict(self.metadata), start, start + len(piece))
-            for number, (start, piece) in enumerate(pieces, 1)
-        ]
+        records = []
+        for number, (start, text, lead) in enumerate(pieces, 1):
+            metadata = {**self.metadata, LEAD: lead} if lead else dict(self.metadata)
+            records.append(
+                Record(f"{self.id}#{number}", whole.owner, text, metadata, start, start + len(text))
+            )
+        return records
 
 
 def checked_texts(texts: Any, metadatas: Any, ids: Any, split: bool, limits: Limits) -> list[Text]:

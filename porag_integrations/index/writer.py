@@ -62,7 +62,7 @@ class Writer:
                 self._embedder.stamped(change.stamp)
 
     def _embed(self, change: Change) -> None:
-        texts = {record.text_digest: record.titled_text for record in change.put}
+        texts = {record.text_digest: record.embedded_text for record in change.put}
         self._reuse(change, texts)
         missing = [digest for digest in texts if digest not in change.vectors]
         # A commit is due at one batch, so most are a little over that; only a long file needs several.
