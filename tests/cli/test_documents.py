@@ -30,6 +30,15 @@ def test_patterns_and_limits_choose_the_files(porag, embedder, tmp_path):
     assert "big.md: over the file_bytes limit" in result.err
 
 
+def test_a_guessed_encoding_is_shown_and_the_language_is_stored(porag, embedder, tmp_path):
+    (file := tmp_path / "a.txt").write_bytes("Sklad je ve středu zavřený.".encode("cp1250"))
+    command = ["index", file, "--index", tmp_path / "kb", "--embedder", embedder]
+    assert "encoding was guessed" in porag(*command, "--multilingual").err
+    result = porag(*command, "--encoding", "cp1250")
+    assert result.err == "" and "1 updated" in result.out
+    assert Index(tmp_path / "kb").multilingual
+
+
 def test_check_finds_a_fault_and_repair_mends_it(porag, copied):
     assert porag("index", "--check", "--index", copied, "--json").json["ok"]
     with closing(sqlite3.connect(next(copied.glob("*.porag/*.sqlite*")))) as database, database:
@@ -65,6 +74,8 @@ def test_search_shows_what_the_index_finds(porag, docs, kb):
         (["index", ".", "--check"], "take no PATH"),
         (["index", "--check", "--max-pages", "3"], "--max-pages cannot apply"),
         (["index", ".", "--max-pages", "0"], "at least 1"),
+        (["index", "--check", "--watch"], "--watch cannot apply"),
+        (["index", ".", "--watch", "--encoding", "nonsense"], "encoding must be"),
         (["search", " "], "The query is empty"),
         (["search", "tea", "--mode", "fuzzy"], "Unknown search mode"),
         (["search", "tea", "--collection", "typo"], "no collection 'typo'"),

@@ -58,6 +58,12 @@ def test_json_layouts(tmp_path, content):
     assert [(q.text, q.answers) for q in read(tmp_path, content, "q.json").questions] == EXPECTED
 
 
+def test_a_bar_after_a_backslash_is_part_of_the_answer(tmp_path):
+    """User case 70."""
+    dataset = read(tmp_path, 'question,answer\nHow do I page?,"ls \\| less|more"\n')
+    assert dataset.questions[0].answers == ("ls | less", "more")
+
+
 def test_a_guessed_encoding_is_announced_and_a_stated_one_wins(tmp_path, caplog):
     read(tmp_path, TABLE.encode("cp1252"))
     assert "encoding was guessed" in caplog.text

@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+import zipfile
 import zlib
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,8 @@ import numpy as np
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from porag_integrations.index import Index
+from porag_integrations.index import Index, Limits
+from porag_integrations.index.loaders import parse
 
 
 @cache
@@ -65,6 +67,27 @@ def write_files(folder, files):
     return folder
 
 
+def read(name, content):
+    return parse(content.encode() if isinstance(content, str) else content, name, Limits())
+
+
+def text_of(name, content):
+    return "\n\n".join(read(name, content).pages.values())
+
+
+def zip_bytes(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def saved(document):
+    """The bytes of a python-docx, python-pptx or openpyxl document."""
+    document.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
 def statuses(report):
     return {Path(line.path).name: line.status for line in report}
 
@@ -111,5 +134,4 @@ def docx_bytes(nested_tables=0):
     for _ in range(nested_tables):
         table = table.cell(0, 0).add_table(1, 1)
     document.add_paragraph("Delivery is free.")
-    document.save(buffer := io.BytesIO())
-    return buffer.getvalue()
+    return saved(document)

@@ -1,5 +1,6 @@
 """A Chroma server, and the collections, documents and embedders of both frameworks."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -219,3 +220,52 @@ def test_documents_and_nodes_keep_their_ids_and_metadata():
         found = [index.search(query, 1)[0] for query in ("fox", "hen")]
     assert [(p.id, p.source, p.page) for p in found] == [("d", "a.pdf", 0), ("n", "b.pdf", None)]
     assert node.metadata == {"file_name": "b.pdf", "page_label": "iv"}
+
+
+def test_a_collection_of_format_1_opens_and_is_upgraded_by_a_write(server, tmp_path):
+    write_files(tmp_path, {"a.txt": "Set maxRetryCount."})
+    with open_index(server, collection="older") as index:
+        index.add(tmp_path)
+        passages, state = index._backend._passages, index._backend._state
+        stamp = json.loads(passages.metadata["porag_stamp"])
+        del stamp["multilingual"]
+        passages.modify(metadata=passages.metadata | {"porag_format": 1, "porag_stamp": json.dumps(stamp)})
+        (row_id,) = state.get(where={"kind": "file"})["ids"]
+        state.update(
+            [row_id], [[0.0]], documents=[json.dumps([str(tmp_path / "a.txt"), "", "0 .txt 200", 1])]
+        )
+    with open_index(server, collection="older") as index:
+        assert texts(index, "keyword", "retry count") == ["Set maxRetryCount."]
+        assert index.add(write_files(tmp_path, {"cut.pdf": "%PDF-"})).counts == {"updated": 1, "failed": 1}
+    with open_index(server, collection="older") as index:
+        assert index._backend._passages.metadata["porag_format"] == 2 and index.check().ok
+        assert [file.status for file in index._files()] == ["indexed", "failed"]
+
+
+def test_every_request_has_a_timeout_and_keeps_to_the_servers_batch_limit(server, monkeypatch):
+    from chromadb.api.fastapi import FastAPI
+
+    request, sizes, timeouts = FastAPI._make_request, [], set()
+
+    def measured(client, method, path, **options):
+        body = options.get("json") or {}
+        sizes.extend([len(body.get("ids") or []), body.get("limit") or 0, body.get("n_results") or 0])
+        timeouts.add(client._session.timeout.read)
+        if body.get("limit"):
+            body["limit"] -= 10  # A page may be shorter than was asked for.
+        return request(client, method, path, **options)
+
+    monkeypatch.setattr(FastAPI, "_make_request", measured)
+    monkeypatch.setattr(FastAPI, "get_max_batch_size", lambda client: 40)
+    with open_index(server, collection="limited") as index:
+        ids = index.add_texts([f"text {number}" for number in range(250)])
+    with open_index(server, collection="limited") as index:
+        assert len(index) == 250 and index.check().ok and len(index.search("text", mode="keyword")) == 4
+        assert index.remove(ids=ids[:100]) == 100
+    assert max(sizes) == 40 and timeouts == {30}
+
+
+def test_a_server_that_never_answers(monkeypatch):
+    monkeypatch.setattr("porag_integrations.index.chroma_timeout.TIMEOUT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(PoragError, match="timed out"):
+        open_index(f"http://127.0.0.1:{silent.getsockname()[1]}")

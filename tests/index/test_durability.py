@@ -3,18 +3,27 @@
 import os
 import random
 import shutil
+import signal
 import sqlite3
+import subprocess
 import time
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from filelock import FileLock
 
 from porag_integrations import BusyError, PoragError
 from porag_integrations.index import ranking, store, vector_index
-from tests.index.helpers import WordEmbedder, everything, numbered_texts, open_index, python_process
+from tests.index.helpers import (
+    WordEmbedder,
+    everything,
+    numbered_texts,
+    open_index,
+    python_process,
+    write_files,
+)
 from tests.index.writer_process import STEP
 
 KILLS = int(os.environ.get("PORAG_KILLS", "3"))
@@ -272,7 +281,7 @@ def test_check_reports_altered_text(folder):
 
 def test_a_newer_format_is_refused_by_name(folder):
     execute(folder, "PRAGMA user_version = 7")
-    with pytest.raises(PoragError, match=r"format 7.*format 1"):
+    with pytest.raises(PoragError, match=r"format 7.*format 2"):
         open_index(folder)
 
 
@@ -306,3 +315,52 @@ def test_removing_nearly_everything_keeps_the_rest_reachable(folder):
         index.remove(ids=[str(number) for number in range(3, STEP)])
         assert {hit.id for hit in everything(index)} == {"0", "1", "2"}
         assert index.check().ok
+
+
+@contextmanager
+def watcher(documents, folder):
+    with python_process(
+        "-m", "tests.index.watcher_process", documents, folder, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until_it_holds(count, process):
+    while not (line := process.stdout.readline()).endswith(f"holds {count:,}.\n"):
+        assert line, process.stderr.read()
+
+
+def test_a_watcher_follows_changes_and_takes_turns_with_another_writer(tmp_path):
+    documents, folder = write_files(tmp_path / "docs", {"a.txt": "one"}), tmp_path / "kb"
+    with watcher(documents, folder) as process, open_index(folder) as index:
+        wait_until_it_holds(1, process)
+        add_numbered(index, 0, 5)
+        with FileLock(folder / "porag.porag" / "write.lock"):
+            write_files(documents, {"sub/b.txt": "two"})
+            assert "Another writer" in process.stderr.readline()
+        wait_until_it_holds(7, process)
+        (documents / "a.txt").unlink()
+        wait_until_it_holds(6, process)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=100)[1]
+        assert index.check().ok and len(index.search("two", mode="keyword")) == 1
+
+
+def test_a_killed_watcher_loses_nothing_and_resumes(folder, tmp_path, no_scans):
+    documents = write_files(tmp_path / "docs", {"a.txt": "one"})
+    chance, seal = random.Random(0), folder / "porag.porag" / "chroma.json"
+    rounds = max(1, KILLS // 3)
+    for kill in range(rounds):
+        with watcher(documents, folder) as process:
+            wait_until_it_holds(STEP + 1 + kill * STEP, process)
+            rows = "\n".join(["text", *numbered_texts((kill + 1) * STEP, (kill + 2) * STEP)])
+            write_files(tmp_path, {"next.csv": rows}).joinpath("next.csv").rename(documents / f"{kill}.csv")
+            wait_for(lambda: not seal.exists(), process)
+            time.sleep(chance.uniform(0, 0.2))
+    with open_index(folder) as index:
+        assert index.add(documents).embedded == 0
+        assert len(index) == STEP + 1 + rounds * STEP and index.check().ok
+        assert_found(index, range(0, STEP, 100))

@@ -11,7 +11,7 @@ from porag_integrations.index import Limits, extract_text
 from porag_integrations.index.loaders import parse
 from tests.index.helpers import docx_bytes, everything, open_index, pdf_bytes, statuses, write_files
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 SAMPLES = {
     ".txt": "café €5",
     ".md": "# Menu\n\ncafé €5\n",
@@ -39,6 +39,7 @@ def test_encodings_line_ends_and_extension_case_make_no_difference(suffix):
         for line_end in ("\n", "\r\n", "\r"):
             data = SAMPLES[suffix].replace("\n", line_end).encode(encoding)
             assert parse(data, f"é{suffix.upper()}", Limits()) == expected, encoding
+    assert parse(SAMPLES[suffix].encode("cp1252"), f"a{suffix}", Limits(), "cp1252") == expected
 
 
 @pytest.mark.parametrize(
@@ -47,15 +48,33 @@ def test_encodings_line_ends_and_extension_case_make_no_difference(suffix):
         ("Сотрудники получают тридцать дней отпуска каждый год. Заявление подаётся заранее.", "cp1251"),
         ("社員は毎年三十日の休暇を取ることができます。申請は事前に提出してください。", "shift_jis"),
         ("“É o coração”… señor Müller’s größte Übung – “déjà”…", "cp1252"),
+        ("Sklad je ve středu zavřený, řidič přijede ve čtvrtek.", "cp1250"),
+        ("Çalışanlar her yıl otuz gün izin alır. Başvuru önceden yapılır.", "cp1254"),
+        ("品名と数量：①ねじ、②歯車。倉庫は横浜です。", "cp932"),
     ],
 )
 def test_other_legacy_encodings(text, encoding):
-    assert sections("a.txt", text.encode(encoding))[1] == [(None, text)]
+    """User case 66."""
+    document = parse(text.encode(encoding), "a.txt", Limits())
+    assert document.pages[None] == text and "guessed" in document.note
+
+
+def test_a_stated_encoding_spares_unicode_files_and_is_remembered(tmp_path):
+    write_files(tmp_path, {"old.txt": "5 Kč".encode("cp1250"), "new.txt": "Plzeň"})
+    with open_index() as index:
+        assert "guessed" in index.add(tmp_path).files[1].reason
+        assert [line.reason for line in index.add(tmp_path, encoding="cp1250")] == [None, None]
+        write_files(tmp_path, {"old.txt": "6 Kč".encode("cp1250")})
+        index.add(tmp_path)
+        found = {p.text: extract_text(p.source, encoding=p.metadata["encoding"]) for p in everything(index)}
+        assert found == {"6 Kč": "6 Kč", "Plzeň": "Plzeň"}
+        with pytest.raises(PoragError, match="encoding must be"):
+            index.add(tmp_path, encoding="klingon")
 
 
 def test_colour_codes_and_a_stray_nul_are_dropped():
-    assert sections("a.txt", "\x1b[32mThe build passed\x1b[0m\0on Monday.")[1] == [
-        (None, "The build passed on Monday.")
+    assert sections("a.txt", "\x1b[32mThe nightly build passed all of its tests\x1b[0m\0on Monday.")[1] == [
+        (None, "The nightly build passed all of its tests on Monday.")
     ]
 
 
@@ -103,7 +122,7 @@ def test_html_keeps_what_a_reader_sees():
     )
     assert sections("a.html", page) == (
         "Guide",
-        [("Guide", "Fish & chips\ndaily"), ("Prices", "Item | Price\n\nCod | 7\n\na\n  b")],
+        [("Guide", "Fish & chips\ndaily"), ("Prices", "Item: Cod; Price: 7\n\na\n  b")],
     )
 
 
@@ -112,7 +131,7 @@ def test_html_with_many_unclosed_tags():
 
 
 def test_docx_keeps_tables_in_place():
-    text = "Prices are per kilo.\n\nItem | Price\nQuince | 7 euros\n\nDelivery is free."
+    text = "Prices are per kilo.\n\nItem: Quince; Price: 7 euros\n\nDelivery is free."
     assert sections("a.docx", docx_bytes()) == ("Price list", [("Fruit", text)])
 
 
@@ -151,7 +170,7 @@ def test_jsonl_fields_become_metadata(tmp_path):
     assert second.titled_text == "q: Why?; n: 1, 2"
 
 
-def test_a_messy_folder(tmp_path):
+def test_a_messy_folder(tmp_path, without_ocr):
     """User case 29."""
     good = {
         "good.pdf": pdf_bytes(["First page.", None, "The launch is in May."], title="Plan"),
@@ -169,7 +188,7 @@ def test_a_messy_folder(tmp_path):
         "empty.txt": (b"", "empty"),
         "blank.md": ("\ufeff \n", "empty"),
         "noise.txt": (random.Random(0).randbytes(2_000), "binary"),
-        "zeros.txt": (bytes(2_000), "empty"),
+        "zeros.txt": (bytes(2_000), "binary"),
         "cut.txt": ("héé héé é".encode()[:-1], "truncated"),
         "pdf.txt": (good["good.pdf"], "a PDF"),
         "cut.jsonl": ('{"text": "a"}\n{"text": "b', "line 2"),
@@ -200,11 +219,11 @@ def test_a_messy_folder(tmp_path):
 
 def test_a_missing_parser_is_named(tmp_path, monkeypatch):
     """User case 28."""
-    write_files(tmp_path, {"a.pdf": pdf_bytes(["Text."])})
-    monkeypatch.delitem(sys.modules, "porag_integrations.index.loaders.pdf", raising=False)
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    write_files(tmp_path, {"a.md": "Text."})
+    monkeypatch.delitem(sys.modules, "porag_integrations.index.loaders.markup", raising=False)
+    monkeypatch.setitem(sys.modules, "markdown_it", None)
     with open_index() as index:
-        assert "pip install pypdf" in index.add(tmp_path).failed[0].reason
+        assert "pip install markdown-it-py" in index.add(tmp_path).failed[0].reason
         assert len(index) == 0
 
 
