@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import PoragError
-from ..results import Passage
+from ..results.passage import ABOUT, Passage
 
 FORMAT_VERSION = 2
-# Metadata keys for what a passage's own text does not say. ABOUT is its file's name and front matter, and
-# LEAD the header of the table in which it starts. A renamed file keeps its vectors, and EMBEDDED_ABOUT is
-# the ABOUT that they were made with.
-ABOUT, LEAD, EMBEDDED_ABOUT = "porag_about", "porag_lead", "porag_embedded_about"
+# A renamed file keeps its vectors. Under this metadata key is the ABOUT that they were made with.
+EMBEDDED_ABOUT = "porag_embedded_about"
 Vectors = NDArray[np.float32]
 
 
@@ -44,16 +42,6 @@ def text_owner(text_id: str) -> str:
     return f"text:{text_id}"
 
 
-class _PassageInContext(Passage):
-    """`title` and `text` are the document's own. Search and the model see more."""
-
-    @property
-    def titled_text(self) -> str:
-        title = " > ".join(filter(None, (self.metadata.get(ABOUT), self.title)))
-        text = f"{self.metadata.get(LEAD, '')}{self.text}"
-        return f"{title}: {text}" if title else text
-
-
 @dataclass(frozen=True)
 class Record:
     """A stored passage. Its `owner` is the file or text that it was cut from, and is replaced as a whole."""
@@ -67,8 +55,7 @@ class Record:
 
     def passage(self, score: float = 0.0) -> Passage:
         source, title, page = (self.metadata.get(key) for key in ("source", "title", "page"))
-        kind = _PassageInContext if ABOUT in self.metadata or LEAD in self.metadata else Passage
-        return kind(
+        return Passage(
             id=self.id,
             text=self.text,
             source=None if source is None else str(source),

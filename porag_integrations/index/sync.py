@@ -84,8 +84,13 @@ class Sync:
         roots = list(roots)
         for root in roots:
             self._walk(root, walker)
-        for root in roots:
-            self._follow_move(root, walker)
+        # Nothing has moved unless something is missing from where it was.
+        if any(
+            state.passages and source not in self._found and not os.path.lexists(source)
+            for source, state in self._known.items()
+        ):
+            for root in roots:
+                self._follow_move(root, walker)
         self._find_gone(roots, walker)
         found, given = self._found, set(map(source_of, roots))
         for source, line in list(self._lines.items()):
@@ -127,7 +132,7 @@ class Sync:
         """If `root` was indexed under another path, that path's files count as gone."""
         is_folder = root.is_dir()
         here = source_of(root if is_folder else root.parent)
-        if (former := former_place(here, self._found.values(), self._known)) is None:
+        if (former := former_place(here, self._known)) is None:
             return
         olds = (source for source in self._known if below(source, former) is not None)
         new_places = {old: here + old.removeprefix(former) for old in olds}

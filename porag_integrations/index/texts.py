@@ -8,10 +8,11 @@ from uuid import UUID
 import numpy as np
 
 from ..errors import PoragError
+from ..results.passage import LEAD
 from .chunking import Chunker
 from .limits import Limits
 from .metadata import clean, convert_metadata
-from .records import LEAD, Record, digest_of, text_owner
+from .records import Record, digest_of, text_owner
 
 
 def listed(name: str, items: Any) -> list[Any]:

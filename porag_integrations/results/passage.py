@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+# Metadata keys for what a passage's own text does not say: its file's name and front matter, and the
+# header of the Markdown table in which it starts.
+ABOUT, LEAD = "porag_about", "porag_lead"
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -21,8 +25,10 @@ class Passage:
 
     @property
     def titled_text(self) -> str:
-        """The form that is embedded, matched, reranked and shown to the model."""
-        return f"{self.title}: {self.text}" if self.title else self.text
+        """The form that is embedded, matched, reranked and shown to the model. It ends with `text`."""
+        title = " > ".join(str(part) for part in (self.metadata.get(ABOUT), self.title) if part)
+        text = f"{self.metadata.get(LEAD, '')}{self.text}"
+        return f"{title}: {text}" if title else text
 
 
 @runtime_checkable

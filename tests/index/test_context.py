@@ -9,6 +9,7 @@ from porag_integrations.index import reranking
 from porag_integrations.index.embedding import MULTILINGUAL_EMBEDDER
 from porag_integrations.index.models import SharedModel
 from porag_integrations.index.terms import document_terms, query_terms
+from porag_integrations.results import Source
 from tests.index.helpers import WordEmbedder, everything, open_index, write_files
 
 
@@ -21,6 +22,8 @@ def test_a_file_is_found_by_its_name(tmp_path, mode):
         index.add(write_files(tmp_path, files))
         best = index.search("Imke Varnholt phone", mode=mode)[0]
     assert (best.titled_text, best.title) == ("Imke Varnholt > Contact: Phone: 2", "Contact")
+    # An answer's sources are copies, and the model reads those.
+    assert Source(**vars(best)).titled_text == best.titled_text
 
 
 def test_front_matter_is_searched_and_filtered(tmp_path):

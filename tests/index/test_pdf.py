@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
+from reportlab.lib.enums import TA_JUSTIFY
+from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import SimpleDocTemplate, Table
+from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from porag_integrations import PoragError
 from porag_integrations.index import extract_text
@@ -62,6 +64,26 @@ def test_columns_are_read_whole_in_whatever_order_they_are_drawn(seed, offset):
     items = [(60, 730, title), *column(60, FERRY), *column(240, MUSEUM, 700 - offset), *column(420, FERRY)]
     random.Random(seed).shuffle(items)
     assert shown(items).split() == f"{title} {FERRY} {MUSEUM} {FERRY}".split()
+
+
+@pytest.mark.parametrize("column_width", [130, 150, 170])
+def test_justified_columns_are_no_table_however_wide_their_spaces(column_width):
+    text = f"{FERRY} Unless the harbourmaster has announced extraordinary circumstances. {MUSEUM} " * 2
+    style = ParagraphStyle("justified", fontSize=11, leading=14, alignment=TA_JUSTIFY)
+
+    def draw(canvas):
+        for x in (60, 90 + column_width):
+            paragraph = Paragraph(text, style)
+            paragraph.wrapOn(canvas, column_width, 700)
+            paragraph.drawOn(canvas, x, 300)
+
+    assert shown([draw]).split() == (2 * text).split()
+
+
+def test_a_single_row_after_a_page_break_keeps_its_labels():
+    rows = [("Item", "Paid out", "Paid in"), ("Rent", "640.00", ""), ("Fee", "", "9.00"), ("Oil", "3.00", "")]
+    last = [*cells([("Refund", "", "75.00")], top=500), (60, 470, FERRY)]
+    assert f"Item: Refund; Paid in: 75.00\n\n{FERRY}" in shown(cells(rows, top=500), last)
 
 
 @given(st.integers(0, 1_000))
@@ -122,6 +144,12 @@ def test_merged_cells_of_a_ruled_table():
         ),
         pytest.param([(60, 700, "M"), (70, 700, "¨"), (69, 700, "uller")], "Müller", id="52"),
         pytest.param([(60, 700, "10"), (72.3, 704, "6", 7), (76.2, 700, " litres")], "10⁶ litres", id="55"),
+        pytest.param(
+            [(60, 700, "size"), (84.5, 700, "t"), lambda canvas: canvas.line(80.5, 700, 84, 700)],
+            "size_t",
+            id="underscore",
+        ),
+        pytest.param([(60, 700, "Tanks . . . . . . . . 4")], "Tanks ... 4", id="leader"),
         pytest.param([(60, 700, "H"), (68, 698, "2", 7), (72, 700, "O")], "H₂O", id="subscript"),
         pytest.param(
             [(60, 700, "6030 days"), lambda canvas: canvas.line(60, 703, 60 + width("60"), 703)],
@@ -160,6 +188,7 @@ def test_a_form_and_a_typed_note():
 def test_right_to_left_text():
     """User case 53. A PDF holds the letters from left to right."""
     encoding = pdfmetrics.Encoding("Hebrew", "WinAnsiEncoding")
+    encoding.vector = list(encoding.vector)
     encoding.modifyRange(ord("a"), [f"afii{57664 + number}" for number in range(26)])
     pdfmetrics.registerEncoding(encoding)
     font = pdfmetrics.Font("Hebrew", "Courier", "WinAnsiEncoding")

@@ -82,4 +82,4 @@ class Archive:
 
     def title(self, member: str = "docProps/core.xml") -> str | None:
         title = one_line(self.xml(member).findtext(".//title")) if member in self else None
-        return None if title in ("Word Document", "PowerPoint Presentation") else title
+        return None if title in ("Word Document", "PowerPoint Presentation", "Unknown Title") else title

@@ -43,7 +43,8 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     if encoding and chosen not in _UNICODE:
         chosen = encoding
     if chosen is None:
-        raise PoragError(f"binary data ({found['mime_type']}), not text")
+        kind = "a PDF" if data.startswith(b"%PDF-") else f"binary data ({found['mime_type']})"
+        raise PoragError(f"{kind}, not text")
     try:
         text = data.decode(chosen)
     except UnicodeError as error:

@@ -17,18 +17,8 @@ _UNREAD = {"head", "script", "style", "template", "noscript", "nav", "svg", "tit
 _UNREAD |= {"del", "s", "strike", "rt", "rp", "-comment"}
 _CONTAINERS = {"div", "section", "article", "blockquote", "table", "ul", "ol", "dl", "main"}
 _BLOCKS = _CONTAINERS | {"p", "li", "dt", "dd", "tr", "td", "th", "pre", "hr", "caption", "figcaption"}
-_BLOCKS |= {
-    "header",
-    "footer",
-    "aside",
-    "address",
-    "details",
-    "summary",
-    "form",
-    "figure",
-    "center",
-    "legend",
-}
+_BLOCKS |= {"header", "footer", "aside", "address", "details", "summary", "form", "figure"}
+_BLOCKS |= {"center", "legend"}
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _SCRIPTS: dict[str, Script] = {"sup": "superscript", "super": "superscript", "sub": "subscript"}
 _SPACE = re.compile(r"[ \t\n\f]+")
@@ -36,7 +26,11 @@ _SPACE = re.compile(r"[ \t\n\f]+")
 _SELF_CLOSED = re.compile(r"<(title|script|style|iframe|textarea)(\s[^<>]*)?/>")
 _CSS_COMMENT = re.compile(r"/\*.*?\*/|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
 _DECLARATION = re.compile(r"([\w-]+)\s*:\s*([^;!]+)")
-_PROPERTIES = re.compile(r"display|visibility|text-decoration|vertical-align|font-family:\s*.?(symbol|wing)")
+_SMALL_SIZE = re.compile(r"smaller|0?\.[3-8]\d*r?em|[3-8]\d(\.\d+)?%")
+_DISTANCE = re.compile(r"-?[0.]*[1-9][\d.]*(r?em|ex|pt|px|%)")
+_PROPERTIES = re.compile(
+    r"display|visibility|text-decoration|vertical-align|relative|font-family:\s*.?(symbol|wing)"
+)
 
 
 def _style_rules(css: str) -> list[tuple[str, str]]:
@@ -85,6 +79,18 @@ def _is_unread(node: LexborNode, style: dict[str, str]) -> bool:
         or style.get("visibility") in ("hidden", "collapse")
         or "line-through" in style.get("text-decoration", "") + style.get("text-decoration-line", "")
     )
+
+
+def _script(style: dict[str, str]) -> Script:
+    """Small text is also raised by a distance, or moved from its place, as e-books do it."""
+    alignment = style.get("vertical-align", "")
+    if alignment in _SCRIPTS or not _SMALL_SIZE.fullmatch(style.get("font-size", "")):
+        return _SCRIPTS.get(alignment)
+    if _DISTANCE.fullmatch(alignment):
+        return "subscript" if alignment.startswith("-") else "superscript"
+    if style.get("position") == "relative" and _DISTANCE.fullmatch(top := style.get("top", "")):
+        return "superscript" if top.startswith("-") else "subscript"
+    return None
 
 
 def _form_value(node: LexborNode) -> str:
@@ -166,7 +172,7 @@ class _Reader:
     def _element(self, node: LexborNode, style: dict[str, str]) -> None:
         tag = node.tag or ""
         font = (node.attributes.get("face") or style.get("font-family", "")).split(",")[0].strip("'\" ")
-        script = _SCRIPTS.get(tag) or _SCRIPTS.get(style.get("vertical-align", ""))
+        script = _SCRIPTS.get(tag) or _script(style)
         if tag == "br":
             self._pieces.append("\n")
         elif tag in ("input", "select"):

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from email.message import MIMEPart
 from pathlib import PurePath
-from typing import Any
 
 from ...errors import PoragError
 from ..limits import Limits
@@ -16,7 +15,7 @@ from . import parse
 from .document import Block, Document, as_blocks, from_blocks, one_line
 
 
-def _leaves(part: MIMEPart[Any, Any], limits: Limits, depth: int = 0) -> Iterator[MIMEPart[Any, Any]]:
+def _leaves(part: MIMEPart, limits: Limits, depth: int = 0) -> Iterator[MIMEPart]:
     """The parts that hold content, and each message before its own, for its sender and subject."""
     limits.enforce("nesting", depth)
     if part["From"] or part["Subject"] or not part.is_multipart():
@@ -29,12 +28,12 @@ def _leaves(part: MIMEPart[Any, Any], limits: Limits, depth: int = 0) -> Iterato
         yield from _leaves(child, limits, depth + 1)
 
 
-def _envelope(message: MIMEPart[Any, Any]) -> str:
+def _envelope(message: MIMEPart) -> str:
     fields = [f"{name}: {message[name]}" for name in ("From", "To", "Cc", "Date", "Subject") if message[name]]
     return clean("\n".join(fields))
 
 
-def _content(part: MIMEPart[Any, Any], limits: Limits) -> Document:
+def _content(part: MIMEPart, limits: Limits) -> Document:
     data = part.get_payload(decode=True)
     assert isinstance(data, bytes)
     # Only the extension is used: the sender chooses the name, which could be a path on this machine.

@@ -10,7 +10,7 @@ from typing import Any
 
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
-from openpyxl.utils import range_boundaries
+from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
 from ..limits import Limits
 from .archive import Archive
@@ -21,6 +21,7 @@ from .typography import Script, joined_runs
 Rows = dict[int, list[str]]
 _MERGED = re.compile(rb"mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _UNCALCULATED = re.compile(rb"<c (?![^>]*t=\"str\")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>")
+_INLINE_RUN = re.compile(rb"<is>\s*<r>")
 _LITERAL = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|[$€£¥₹]')
 _DIGITS = re.compile(r"(?P<whole>[#0,]*[#0])(\.(?P<decimals>[#0]+))? ?(?P<percent>%?)")
 _CURRENCY = re.compile(r"\[\$([^\]-]*)[^\]]*\]|([$€£¥₹])")
@@ -52,8 +53,16 @@ def _runs(text: CellRichText) -> Iterator[tuple[str, Script]]:
             yield run.text, None if run.font.vertAlign == "baseline" else run.font.vertAlign
 
 
-def _shown(cell: Any) -> str:
-    value = cell.value
+def _inline_rich_texts(markup: bytes, archive: Archive, part: str) -> dict[tuple[int, int], CellRichText]:
+    """By row and column. When it streams a sheet, openpyxl keeps the formatting of shared strings only."""
+    if not _INLINE_RUN.search(markup):
+        return {}
+    texts = archive.xml(part).xpath("sheetData/row/c[@r]/is[r]")
+    return {coordinate_to_tuple(text.getparent().get("r")): CellRichText.from_tree(text) for text in texts}
+
+
+def _shown(cell: Any, rich_text: CellRichText | None) -> str:
+    value = rich_text or cell.value
     if value is None:
         return ""
     if isinstance(value, CellRichText):
@@ -64,17 +73,21 @@ def _shown(cell: Any) -> str:
         return str(value).upper()
     if isinstance(value, int | float):
         return _number(value, cell.number_format)
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
     return str(value).strip()
 
 
-def _rows(sheet: Any, markup: bytes) -> Rows:
+def _rows(sheet: Any, markup: bytes, rich_texts: dict[tuple[int, int], CellRichText]) -> Rows:
     """The rows that are not blank, by number. A merged cell's text goes into every place that it covers."""
     sheet.reset_dimensions()  # Many programs state them wrongly.
     rows = {}
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        row = [_shown(cell) for cell in cells]
+        row = [_shown(cell, rich_texts.get((number, column))) for column, cell in enumerate(cells, 1)]
         while row and not row[-1]:
             row.pop()
         if row:
@@ -138,7 +151,8 @@ def load_xlsx(data: bytes, limits: Limits) -> Document:
             notes.append(f"the hidden sheet {sheet.title!r} was not read")
             continue
         markup = archive.read(parts[sheet.title])
-        blocks += sheet_blocks(sheet.title, _rows(sheet, markup))
+        rich_texts = _inline_rich_texts(markup, archive, parts[sheet.title])
+        blocks += sheet_blocks(sheet.title, _rows(sheet, markup, rich_texts))
         if _UNCALCULATED.search(markup):
             notes.append(
                 f"formulas in {sheet.title!r} have no value: open and save it in a spreadsheet program"

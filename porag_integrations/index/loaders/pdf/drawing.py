@@ -9,7 +9,7 @@ import pypdfium2
 import pypdfium2.raw as pdfium
 
 from ..typography import tick_box
-from .glyphs import UNREADABLE, read_glyphs, upright, without_struck_out, words_of
+from .glyphs import UNREADABLE, read_glyphs, upright, with_underscores, without_struck_out, words_of
 from .page import Page, Rule, Word, usual_size
 
 # A path with more points, or a page with more paths, is a drawing and not a table.
@@ -141,7 +141,8 @@ def read_page(source: Any) -> tuple[Page, bool]:
     readable = [glyph for glyph in glyphs if glyph.text != UNREADABLE]
     is_garbled = len(readable) < 0.75 * len(glyphs)
     horizontals = _joined(horizontals)
-    words = [] if is_garbled else words_of(without_struck_out(readable, horizontals))
+    shown = with_underscores(without_struck_out(readable, horizontals), horizontals)
+    words = [] if is_garbled else words_of(shown)
     page = Page(words, edges[0], edges[1], horizontals, _joined(verticals), [slanted] if slanted else [])
     # A scan may bear a stamp, or a fax machine's line, as real text.
     is_scan = pictured > 0.4 * (right - left) * (top - bottom) and len(readable) < 300

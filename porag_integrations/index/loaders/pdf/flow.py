@@ -88,7 +88,7 @@ class _Flow:
 
     def add_page(self, number: int, page: Page, running: list[str]) -> None:
         self.blocks += [Block(text, page=number) for text in running]
-        for place, item in enumerate(lay_out(page)):
+        for place, item in enumerate(lay_out(page, sorted(span for span, _ in self._open_columns))):
             if isinstance(item, Table):
                 rows = self._rows(item, self._open_columns if place == 0 else [])
                 self.blocks += [Block(row, is_row=True, page=number) for row in rows]
@@ -116,7 +116,7 @@ class _Flow:
             return
         self._open_columns = []
         is_short = len(text) <= _MAX_HEADING_CHARACTERS and len(paragraph.lines) <= 2
-        is_words = _TWO_LETTERS.search(text) and not text.endswith((".", ",", ";"))
+        is_words = _TWO_LETTERS.search(text) and not text.endswith((".", ",", ";")) and text[0] != "•"
         if paragraph.size > 1.15 * self._body_size and is_short and is_words:
             # Larger type is a higher level.
             self.blocks.append(Block(text, level=max(1, 1_000 - round(paragraph.size)), page=page))

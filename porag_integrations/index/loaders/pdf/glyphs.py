@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import pypdfium2.raw as pdfium
@@ -25,6 +26,10 @@ _ACCENTS = dict(
 _PRESENTATION_FORM = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fd5]")
 # What PDFium puts for a hyphen at the end of a line, and the soft hyphen.
 _HYPHENS = (0x02, 0xFFFE, 0xAD)
+# They have no Latin letters: where a PDF says "m", they draw µ.
+_SYMBOL_FONTS = ("Symbol", "SymbolMT", "OpenSymbol")
+# A page with more short rules has dashed lines.
+_MAX_UNDERSCORES = 300
 UNREADABLE = "\ufffd"
 
 
@@ -38,13 +43,17 @@ def is_right_to_left(letter: str) -> bool:
     return unicodedata.bidirectional(letter) in ("R", "AL")
 
 
+def _font_name(text_page: Any, index: int) -> str:
+    name = ctypes.create_string_buffer(128)
+    pdfium.FPDFText_GetFontInfo(text_page, index, name, len(name), None)
+    return name.value.decode("latin-1").rpartition("+")[2]
+
+
 def _letter(text_page: Any, index: int, code: int) -> str:
     if code in _HYPHENS:
         return "-"
     if 0xF000 <= code <= 0xF0FF:
-        name = ctypes.create_string_buffer(128)
-        pdfium.FPDFText_GetFontInfo(text_page, index, name, len(name), None)
-        letter = in_font(chr(code), name.value.decode("latin-1").rpartition("+")[2])
+        letter = in_font(chr(code), _font_name(text_page, index))
         return "•" if letter == chr(code) else letter
     if 0xD800 <= code < 0xDC00:  # The first half of a character beyond 16 bits.
         second = pdfium.FPDFText_GetUnicode(text_page, index + 1)
@@ -62,6 +71,7 @@ def read_glyphs(text_page: Any) -> tuple[list[Word], int, str]:
     box, matrix, x, y = pdfium.FS_RECTF(), pdfium.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
     by_angle: dict[int, list[Word]] = defaultdict(list)
     spaced, extent, angle, size, baseline = False, None, 0, 0.0, 0.0
+    is_symbol_font = False
     for index in range(pdfium.FPDFText_CountChars(text_page)):
         code = pdfium.FPDFText_GetUnicode(text_page, index)
         if code in (0x20, 0xA0, 0x09, 0x0A, 0x0D):
@@ -72,6 +82,7 @@ def read_glyphs(text_page: Any) -> tuple[list[Word], int, str]:
         # Calls are what costs time, and letters of one line and size share a top and a bottom.
         if angle or extent != (box.top, box.bottom):
             extent = (box.top, box.bottom)
+            is_symbol_font = _font_name(text_page, index) in _SYMBOL_FONTS
             pdfium.FPDFText_GetMatrix(text_page, index, matrix)
             pdfium.FPDFText_GetCharOrigin(text_page, index, x, y)
             # To the nearest ten degrees, since the text layer of a scan is a little askew.
@@ -87,7 +98,10 @@ def read_glyphs(text_page: Any) -> tuple[list[Word], int, str]:
         if angle:
             corners = upright(left, box.top, angle // 90), upright(right, box.bottom, angle // 90)
             left, right = sorted(corner[0] for corner in corners)
-        if letter := chr(code) if 0x20 < code < 0x7F else _letter(text_page, index, code):
+        letter = chr(code) if 0x20 < code < 0x7F else _letter(text_page, index, code)
+        if is_symbol_font and letter.isascii() and letter.isalpha():
+            letter = in_font(letter, "Symbol")
+        if letter:
             by_angle[angle].append(Word(letter, left, right, baseline, size, spaced))
             spaced = False
     main = max((0, 90, 180, 270), key=lambda angle: len(by_angle[angle]))
@@ -113,6 +127,24 @@ def without_struck_out(glyphs: list[Word], rules: list[Rule]) -> list[Word]:
                 if covered > 0.7 * (rule.end - rule.start):
                     struck.update(map(id, crossed))
     return [glyph for glyph in glyphs if id(glyph) not in struck] if struck else glyphs
+
+
+def with_underscores(glyphs: list[Word], rules: list[Rule]) -> list[Word]:
+    """TeX draws an underscore as a short rule, in the gap between two letters."""
+    short = [rule for rule in rules if rule.end - rule.start < 10]
+    if not short or len(short) > _MAX_UNDERSCORES:
+        return glyphs
+    result = glyphs[:1]
+    for before, glyph in pairwise(glyphs):
+        if 0.25 * glyph.size < glyph.left - before.right < 0.7 * glyph.size and any(
+            abs(rule.at - glyph.baseline) < 0.1 * glyph.size
+            and before.right - 0.5 < rule.start < rule.end < glyph.left + 0.5
+            for rule in short
+        ):
+            result.append(Word("_", before.right, glyph.left, glyph.baseline, glyph.size))
+            glyph.spaced = False
+        result.append(glyph)
+    return result
 
 
 def _letter_under(mark: Word, candidates: list[Word]) -> Word | None:

@@ -195,6 +195,25 @@ def _extent(lines: list[Line], start: int) -> tuple[int, list[Span]]:
     return stop, columns
 
 
+def continued_table(items: list[Table | Line], columns: list[Span]) -> list[Table | Line]:
+    """Opening lines that are too few to show their columns are a table if they fit those given."""
+    run: list[Line] = []
+    for item in items:
+        if isinstance(item, Table) or (run and item[0].baseline - run[-1][0].baseline > 3.5 * item[0].size):
+            break
+        widened = _widened(columns, item)
+        if widened is None or len(widened) != len(columns):
+            break
+        run.append(item)
+        columns = widened
+    while run and len(run[-1]) < 2:
+        run.pop()
+    if not run:
+        return items
+    table = Table(_rows(run, columns), columns, run[0][0].baseline, is_ruled=False)
+    return [_in_reading_order(table, [phrase for line in run for phrase in line]), *items[len(run) :]]
+
+
 def aligned_tables(lines: list[Line]) -> Iterator[Table | Line]:
     """The lines, with each run whose gaps line up made into a table."""
     start = 0

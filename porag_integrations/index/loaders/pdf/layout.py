@@ -5,7 +5,8 @@ from itertools import pairwise
 from statistics import median
 
 from .columns import regions
-from .grids import Line, Table, aligned_tables, ruled_tables
+from .grids import Line, Span, Table, aligned_tables, continued_table, ruled_tables
+from .justified import with_justified_lines
 from .lines import line_text, lines_of, phrases_of
 from .page import Page, Word
 
@@ -42,18 +43,22 @@ def _paragraphs(items: list[Table | Line]) -> list[Table | Paragraph]:
     return result
 
 
-def lay_out(page: Page) -> list[Table | Paragraph]:
+def lay_out(page: Page, open_columns: list[Span]) -> list[Table | Paragraph]:
+    """`open_columns` are those of a table with which the page before ended."""
     tables, words = ruled_tables(page.words, page.horizontals, page.verticals)
-    phrases = phrases_of(words)
+    phrases = with_justified_lines(phrases_of(words))
     # A ruled table is read where it stands, so it takes part in finding the columns as one wide word.
     stand_ins = {}
     for table in tables:
         edges = [edge for span in table.columns for edge in span]
         (stand_in,) = phrases_of([Word("Table", min(edges), max(edges), table.top + 5, 5)])
         stand_ins[stand_in] = table
-    result = []
+    result: list[Table | Paragraph] = []
     for region in regions([*phrases, *stand_ins]):
-        items = list(aligned_tables(lines_of(phrase for phrase in region if phrase not in stand_ins)))
+        lines = lines_of(phrase for phrase in region if phrase not in stand_ins)
+        items = list(aligned_tables(lines))
+        if not result and not tables:
+            items = continued_table(items, open_columns)
         items += [stand_ins[phrase] for phrase in region if phrase in stand_ins]
         result += _paragraphs(sorted(items, key=_top))
     return result

@@ -15,6 +15,8 @@ from .page import Word, usual_size
 _SPACE = 0.15
 _CELL_GAP = 0.8
 _MARKER = re.compile(r"[^\w\s]|\(?(\d{1,2}|[a-z]|[ivx]+)[.)]|\[\d+\]")
+# The dots that lead the eye along a line of contents.
+_LEADER = re.compile(r"\.( ?\.){4,}")
 _SIGNS_AROUND = re.compile(r"([.,:;!?()\[\]\"]*)(.*?)([.,:;!?()\[\]\"]*)")
 _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 _LEFT_TO_RIGHT = regex.compile(r"\p{Bidi_Class=L}")
@@ -41,7 +43,7 @@ def _main_size(words: list[Word]) -> float:
     return max(larger, default=usual)
 
 
-def _share_a_line(first: Word | Phrase, second: Word | Phrase) -> bool:
+def share_a_line(first: Word | Phrase, second: Word | Phrase) -> bool:
     large, small = max(first.size, second.size), min(first.size, second.size)
     # Smaller text may be raised or lowered.
     reach = 0.55 * min(large, 1.8 * small) if small < 0.9 * large else 0.35 * large
@@ -52,7 +54,7 @@ def phrases_of(words: Iterable[Word]) -> list[Phrase]:
     """Words that were drawn one after the other, and stand side by side."""
     runs: list[list[Word]] = []
     for word in words:
-        if runs and any(_share_a_line(other, word) for other in runs[-1][-2:]):
+        if runs and any(share_a_line(other, word) for other in runs[-1][-2:]):
             last = runs[-1][-1]
             if max(word.left - last.right, last.left - word.right) < _CELL_GAP * max(word.size, last.size):
                 runs[-1].append(word)
@@ -66,7 +68,7 @@ def lines_of(phrases: Iterable[Phrase]) -> list[list[Phrase]]:
     lines: list[list[Phrase]] = []
     anchor = None
     for phrase in sorted(phrases, key=lambda phrase: phrase.baseline):
-        if anchor and _share_a_line(anchor, phrase):
+        if anchor and share_a_line(anchor, phrase):
             lines[-1].append(phrase)
             anchor = max(anchor, phrase, key=lambda phrase: phrase.size)
         else:
@@ -146,6 +148,7 @@ def line_text(line: Sequence[Phrase]) -> str:
     if is_mixed:
         items = _in_reading_order(items, leftwards)
     text = joined_runs((item.text, _script(item, whole)) for item in items)
+    text = _LEADER.sub("...", text)
     # Some programs store the bracket that is meant, and others the one that is drawn.
     if leftwards and re.match(r"[^(]*\)[^)]*\(", text):
         return text.translate(str.maketrans("()[]", ")(]["))
