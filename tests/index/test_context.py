@@ -61,7 +61,7 @@ def test_codes_dates_versions_and_identifiers(query, right, wrong):
 
 
 def test_terms_change_only_with_the_format():
-    """Stored indexes hold these. If this fails, raise FORMAT_VERSION and rebuild the keywords on upgrading."""
+    """Stored indexes hold these. If this fails, raise FORMAT_VERSION and rebuild them on upgrading."""
     assert document_terms("Zoë's maxRetries v1.2 long-term 東京 서울 E4012") == (
         "zoe s maxretri max retri v1 2 long term longterm 東 京 東京 서 울 서울 e4012 1·2 4012"
     )

@@ -47,7 +47,8 @@ def test_text_under_any_name_is_read_and_knows_its_lines(tmp_path):
         )
         assert report.counts == {"added": 3, "skipped": 2}
         assert index.search("licensed", mode="keyword")[0].titled_text == "Apache-2.0: Licensed."
-        assert len(found := everything(index)) > 5
+        found = everything(index)
+    assert len(found) > 5
     for passage in found:
         line = Path(passage.source).read_text().split("\n")[passage.metadata["line"] - 1]
         assert line.strip() == passage.text.split("\n")[0]
@@ -84,6 +85,11 @@ def test_json_and_notebooks():
 def register():
     yield lambda loader: register_loader([".ABC", ".docx"], loader)
     register_loader([".abc", ".docx"], None)
+
+
+def test_decomposed_accents_and_a_list_saved_as_jsonl():
+    assert text_of("a.txt", "cafe\u0301") == "caf\u00e9"
+    assert text_of("a.jsonl", '[\n  {"text": "One."},\n  {"text": "Two."}\n]') == "One.\n\nTwo."
 
 
 def test_a_loader_of_ones_own(tmp_path, register):

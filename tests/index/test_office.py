@@ -1,7 +1,9 @@
 """Word, Excel, PowerPoint, OpenDocument, EPUB, email, and HTML's formatting."""
 
 import datetime
+import io
 import json
+import zipfile
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -96,7 +98,8 @@ def test_word_runs(runs, expected, namespace):
 
 def test_notes_comments_and_the_letterhead():
     """User case 56."""
-    body = f'<p>{run("Notice.")}<r><footnoteReference w:id="2"/><commentReference w:id="0"/></r></p><p>{run("End.")}</p>'
+    body = f'<p>{run("Notice.")}<r><footnoteReference w:id="2"/><commentReference w:id="0"/></r></p>'
+    body += f"<p>{run('End.')}</p>"
     content = word(
         body,
         footnotes=f'<footnote w:id="2"><p>{run("Ninety days.")}</p></footnote>',
@@ -111,7 +114,8 @@ def test_clause_numbers_are_counted_as_word_counts_them():
     """User case 57."""
     levels = [(7, "decimal", "%1."), (1, "decimal", "%1.%2"), (1, "lowerRoman", "(%3)")]
     definition = "".join(
-        f'<lvl w:ilvl="{level}"><start w:val="{start}"/><numFmt w:val="{style}"/><lvlText w:val="{text}"/></lvl>'
+        f'<lvl w:ilvl="{level}"><start w:val="{start}"/><numFmt w:val="{style}"/>'
+        f'<lvlText w:val="{text}"/></lvl>'
         for level, (start, style, text) in enumerate(levels)
     )
     numbering = (
@@ -142,6 +146,7 @@ def test_a_style_based_on_a_heading_is_a_heading():
     [
         ("10<sup>6</sup> for $49<sup>95</sup>, H<sub>2</sub>O", "10⁶ for $49⁹⁵, H₂O"),
         ("<style>.up {vertical-align: super}</style>10<span class=up>6</span>", "10⁶"),
+        ("10<span style='font-size: .58em; position: relative; top: -.33em'>6</span>", "10⁶"),
         ("Open<div style='DISPLAY : none'>Closed</div>", "Open"),
         ("<style>.a, .b {display:none} .a.on {display:block}</style><p class=b>No<p class='a on'>Yes", "Yes"),
         ("<style>@media print { p {display:none} }</style><p>Shown", "Shown"),
@@ -183,6 +188,24 @@ def test_a_workbook_is_read_as_it_is_shown():
     assert "formulas in 'Budget' have no value" in note and "hidden sheet 'Secret'" in note
 
 
+def test_a_workbook_with_formatted_empty_rows_is_not_parsed_to_its_end():
+    book = openpyxl.Workbook()
+    for row in (["Item", "Price"], ["Rope", 4]):
+        book.active.append(row)
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    rows = "".join(f'<row r="{number}"><c r="A{number}" s="0"/></row>' for number in range(3, 9_000))
+    # The last row is damaged, so parsing it would fail.
+    sheet, end = "xl/worksheets/sheet1.xml", f'{rows}<row r="x"/></sheetData>'.encode()
+    members[sheet] = members[sheet].replace(b"</sheetData>", end)
+    assert text_of("a.xlsx", zip_bytes(members)) == "Item: Rope; Price: 4"
+
+
+def test_one_office_format_under_the_extension_of_another():
+    with pytest.raises(PoragError, match="its format is XLSX"):
+        read("a.docx", saved(openpyxl.Workbook()))
+
+
 def test_slides_with_notes_and_a_chart():
     deck = pptx.Presentation()
     slide = deck.slides.add_slide(deck.slide_layouts[1])
@@ -206,7 +229,8 @@ def test_an_opendocument_text():
         '<list-style name="L"><list-level-style-number level="1" num-format="a" num-suffix=")"/></list-style>'
     )
     text = (
-        '<h outline-level="1">Tank</h><p>10<span style-name="Up">6</span><s/>litres<span style-name="Out">no</span>'
+        '<h outline-level="1">Tank</h><p>10<span style-name="Up">6</span><s/>litres'
+        '<span style-name="Out">no</span>'
         "<note><note-citation>1</note-citation><note-body><p>Full.</p></note-body></note></p>"
         '<list style-name="L"><list-item><p>One</p></list-item><list-item><p>Two</p></list-item></list>'
     )
@@ -243,7 +267,8 @@ def test_a_sheet_that_ends_in_a_million_empty_rows():
 def test_a_book_is_read_in_the_order_of_its_spine():
     members = {
         "META-INF/container.xml": '<container><rootfile full-path="b/book.opf"/></container>',
-        "b/book.opf": '<package><title>Tides</title><item id="a" href="a.xhtml"/><item id="z" href="z%20z.xhtml"/>'
+        "b/book.opf": '<package><title>Tides</title><item id="a" href="a.xhtml"/>'
+        '<item id="z" href="z%20z.xhtml"/>'
         '<item id="s" href="s.css"/><itemref idref="z"/><itemref idref="a"/></package>',
         "b/a.xhtml": "<p>Last<i class='x'>no</i></p>",
         "b/z z.xhtml": "<p>First</p>",

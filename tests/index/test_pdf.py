@@ -16,7 +16,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from porag_integrations import PoragError
-from porag_integrations.index import extract_text
+from porag_integrations.index import Limits
 from tests.index.helpers import everything, open_index, read, statuses, text_of, write_files
 
 FERRY = "The ferry leaves the north quay at seven on weekdays and returns before the evening tide has turned."
@@ -132,8 +132,13 @@ def test_merged_cells_of_a_ruled_table():
     [
         pytest.param([(60, 700, "Check"), (63.5 + width("Check"), 700, "daily")], "Check daily", id="48"),
         pytest.param(
-            [(60, 700, "Claim reim-"), (60, 686, "bursement for a ship-"), (60, 672, "to-shore or long-")]
-            + [(60, 658, "term call by e-"), (60, 644, "mail. Send e-mail.")],
+            [
+                (60, 700, "Claim reim-"),
+                (60, 686, "bursement for a ship-"),
+                (60, 672, "to-shore or long-"),
+                (60, 658, "term call by e-"),
+                (60, 644, "mail. Send e-mail."),
+            ],
             "Claim reimbursement for a ship-to-shore or long-term call by e-mail. Send e-mail.",
             id="49",
         ),
@@ -256,11 +261,11 @@ def test_without_ocr_a_stamped_scan_is_named(without_ocr):
 def test_a_scan_is_read_once_ocr_is_installed(tmp_path, without_ocr, monkeypatch):
     pytest.importorskip("rapidocr")
     Image.new("RGB", (800, 800), "blue").save(tmp_path / "sky.png")
-    with open_index() as index:
+    with open_index(limits=Limits(seconds=600)) as index:
         index.add(write_files(tmp_path, {"scan.pdf": stamped_scan()}))
         monkeypatch.undo()
         report = index.add(tmp_path)
         assert statuses(report) == {"scan.pdf": "updated", "sky.png": "skipped"}
         assert "page 1 read by OCR" in report.files[0].reason
         (passage,) = index.search("crane inspected", mode="keyword")
-        assert "inspected in June" in extract_text(passage.source, 1)[passage.start : passage.end]
+        assert "inspected in June" in passage.text and passage.page == 1

@@ -13,6 +13,7 @@ from ..limits import Limits
 from .document import one_line
 
 Element = Any
+_OFFICE_FOLDERS = {"word": "DOCX", "xl": "XLSX", "ppt": "PPTX"}
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
@@ -78,7 +79,10 @@ class Archive:
         return {link_id: target for link_id, target in targets.items() if target in self}
 
     def main_part(self, usual: str) -> str:
-        return next(iter(self.links(kind="officeDocument").values()), usual)
+        main = next(iter(self.links(kind="officeDocument").values()), usual)
+        if (kind := _OFFICE_FOLDERS.get(posixpath.dirname(main), self._kind)) != self._kind:
+            raise PoragError(f"its format is {kind}, despite its extension")
+        return main
 
     def title(self, member: str = "docProps/core.xml") -> str | None:
         title = one_line(self.xml(member).findtext(".//title")) if member in self else None

@@ -1,6 +1,7 @@
 """Bytes to text. chardet chooses the encoding, and says what is not text at all."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import chardet
@@ -52,4 +53,5 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     is_certain = encoding or chosen.startswith("utf") or data.isascii()
     text = re.sub(r"\x1b\[[0-9;]*[mK]", "", text.lstrip("\ufeff").rstrip("\0\x1a"))
     text = _CONTROL.sub(" ", text).replace("\r\n", "\n").replace("\r", "\n")
-    return Decoded(text, None if is_certain else chosen)
+    # A Mac may store é as e and an accent.
+    return Decoded(unicodedata.normalize("NFC", text), None if is_certain else chosen)

@@ -13,6 +13,8 @@ from .markup import load_source, markdown_blocks
 from .tables import labelled
 
 _TEXT_KEYS = ("text", "content", "contents", "page_content", "body")
+# No line of a JSONL file is a lone bracket.
+_INDENTED_LIST = re.compile(r"\s*\[[ \t]*\n")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 
 
@@ -51,6 +53,8 @@ def _listed(value: object) -> object:
 
 
 def load_jsonl(text: str, limits: Limits) -> Document:
+    if _INDENTED_LIST.match(text):
+        return load_json(text, limits)
     records: list[Block] = []
     for number, line in enumerate(text.split("\n"), 1):
         if not (line := line.strip().lstrip("\ufeff")):

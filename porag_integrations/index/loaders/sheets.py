@@ -21,6 +21,7 @@ from .typography import Script, joined_runs
 Rows = dict[int, list[str]]
 _MERGED = re.compile(rb"mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _UNCALCULATED = re.compile(rb"<c (?![^>]*t=\"str\")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>")
+_ROW_NUMBER = re.compile(rb"<row\b[^>]* r=\"(\d+)\"")
 _INLINE_RUN = re.compile(rb"<is>\s*<r>")
 _LITERAL = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|[$€£¥₹]')
 _DIGITS = re.compile(r"(?P<whole>[#0,]*[#0])(\.(?P<decimals>[#0]+))? ?(?P<percent>%?)")
@@ -82,11 +83,18 @@ def _shown(cell: Any, rich_text: CellRichText | None) -> str:
     return str(value).strip()
 
 
+def _last_filled_row(markup: bytes) -> int | None:
+    """Formatting alone makes Excel save up to a million rows, which would take a minute to parse."""
+    last_value = max(markup.rfind(b"</v>"), markup.rfind(b"</is>"), 0)
+    row = _ROW_NUMBER.match(markup, max(markup.rfind(b"<row", 0, last_value), 0))
+    return int(row[1]) if row else None
+
+
 def _rows(sheet: Any, markup: bytes, rich_texts: dict[tuple[int, int], CellRichText]) -> Rows:
     """The rows that are not blank, by number. A merged cell's text goes into every place that it covers."""
     sheet.reset_dimensions()  # Many programs state them wrongly.
     rows = {}
-    for number, cells in enumerate(sheet.iter_rows(), 1):
+    for number, cells in enumerate(sheet.iter_rows(max_row=_last_filled_row(markup)), 1):
         row = [_shown(cell, rich_texts.get((number, column))) for column, cell in enumerate(cells, 1)]
         while row and not row[-1]:
             row.pop()

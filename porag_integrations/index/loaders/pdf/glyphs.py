@@ -188,7 +188,8 @@ def _word(run: list[Word]) -> Word:
     first = run[0]
     if is_right_to_left(first.text[0]):
         # The letters of a ligature share a place, and PDFium gives them backwards.
-        run = sorted(run[::-1], key=lambda glyph: -glyph.right)
+        run = sorted(run, key=lambda glyph: glyph.right)
+        run.reverse()
     text = "".join(glyph.text for glyph in run)
     if not text.isascii():
         text = _PRESENTATION_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), text)
