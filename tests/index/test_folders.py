@@ -81,15 +81,20 @@ def test_json_and_notebooks():
     assert notebook.sections[0].metadata == {"cell": 2}
 
 
+def test_decomposed_accents_and_a_list_saved_as_jsonl():
+    assert text_of("a.txt", "cafe\u0301") == "caf\u00e9"
+    assert text_of("a.jsonl", '[\n  {"text": "One."},\n  {"text": "Two."}\n]') == "One.\n\nTwo."
+
+
+@pytest.mark.parametrize("text", ["It’s 50 µg", "name,price\nTea,£2\nCake,£3", "naïve"])
+def test_a_short_text_from_windows(text):
+    assert text_of("a.txt", text.encode("cp1252")) == text
+
+
 @pytest.fixture
 def register():
     yield lambda loader: register_loader([".ABC", ".docx"], loader)
     register_loader([".abc", ".docx"], None)
-
-
-def test_decomposed_accents_and_a_list_saved_as_jsonl():
-    assert text_of("a.txt", "cafe\u0301") == "caf\u00e9"
-    assert text_of("a.jsonl", '[\n  {"text": "One."},\n  {"text": "Two."}\n]') == "One.\n\nTwo."
 
 
 def test_a_loader_of_ones_own(tmp_path, register):

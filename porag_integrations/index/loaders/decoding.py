@@ -11,6 +11,8 @@ from ...errors import PoragError
 # Terminal colours and DOS's end-of-file mark, which would make a log look like binary data.
 _NOISE = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1a\Z")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
+# Below this, chardet has seen too little to choose, as in "£2", and the commonest encoding is the best bet.
+_CHANCE_CONFIDENCE = 0.015
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 
 
@@ -43,6 +45,8 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     chosen = found["encoding"]
     if encoding and chosen not in _UNICODE:
         chosen = encoding
+    elif chosen and not chosen.startswith("utf") and found["confidence"] < _CHANCE_CONFIDENCE:
+        chosen = "cp1252"
     if chosen is None:
         kind = "a PDF" if data.startswith(b"%PDF-") else f"binary data ({found['mime_type']})"
         raise PoragError(f"{kind}, not text")
