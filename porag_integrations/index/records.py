@@ -2,17 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import PoragError
-from ..results import Passage
+from ..results.passage import ABOUT, Passage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A renamed file keeps its vectors. Under this metadata key is the ABOUT that they were made with.
+EMBEDDED_ABOUT = "porag_embedded_about"
 Vectors = NDArray[np.float32]
 
 
@@ -70,22 +72,42 @@ class Record:
         return self.passage().titled_text
 
     @cached_property
+    def embedded_text(self) -> str:
+        if EMBEDDED_ABOUT not in self.metadata:
+            return self.titled_text
+        return replace(self, metadata=self.metadata | {ABOUT: self.metadata[EMBEDDED_ABOUT]}).titled_text
+
+    @cached_property
     def digest(self) -> bytes:
         return digest_of(self.id, self.owner, self.text, self.metadata, self.start, self.end)
 
     @cached_property
     def text_digest(self) -> bytes:
         """Records that share this share a vector."""
-        return digest_of(self.titled_text)
+        return digest_of(self.embedded_text)
 
 
 @dataclass(frozen=True)
 class FileState:
-    """A file as last read. Empty strings match nothing, and so force another look."""
+    """A file as last seen. An empty signature or digest matches nothing, and so forces another look.
+
+    `digest` is the hash of the content that its passages came from, and then how that was read. `name` is
+    its path below the folder that was given. `problem` is "skipped" or "failed", if it was. `note` is the
+    reason for that, or what was left out. `former_name` is the file name in its vectors, after a renaming.
+    """
 
     signature: str
     digest: str
     passages: int
+    name: str | None = None
+    problem: Literal["skipped", "failed"] | None = None
+    note: str | None = None
+    encoding: str | None = None
+    former_name: str | None = None
+
+    @property
+    def content_hash(self) -> str:
+        return self.digest.partition(" ")[0]
 
 
 @dataclass(frozen=True)
@@ -101,6 +123,7 @@ class Stamp:
     dimension: int
     query_prefix: str | None
     document_prefix: str | None
+    multilingual: bool = False
 
     def dumps(self) -> str:
         return json.dumps(asdict(self))
