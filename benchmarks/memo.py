@@ -6,14 +6,18 @@ be used where time is measured.
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from porag_integrations import Index, Passage
+from porag_integrations.checking import answerability, checker, encoders
 from porag_integrations.evaluation import Dataset, build_index
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
 from porag_integrations.index.reranking import DEFAULT_RERANKER, Reranker
@@ -24,7 +28,7 @@ class Memo:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+        self.folder = folder
         self._db = sqlite3.connect(folder / "memo.sqlite", timeout=120)
         self._db.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
@@ -40,7 +44,7 @@ class Memo:
         return Reranker(DEFAULT_RERANKER, None)
 
     def index(self, name: str, dataset: Dataset, titles: bool = True) -> Index:
-        index = Index(self._folder / "indexes" / name, embedder=self, reranker=self.rerank)
+        index = Index(self.folder / "indexes" / name, embedder=self, reranker=self.rerank)
         return index if len(index) == len(dataset.corpus) else build_index(dataset, index, titles=titles)
 
     def embed_documents(self, texts: Sequence[str]) -> list[np.ndarray]:
@@ -55,7 +59,34 @@ class Memo:
             scores = {passage.id: passage.score for passage in ranked}
             return [[scores[text]] for text in new]
 
-        return [float(value[0]) for value in self._recall(f"rerank {query}", texts, score)]
+        task = f"rerank {query.lower()}"  # The model is uncased.
+        return [float(value[0]) for value in self._recall(task, texts, score)]
+
+    @contextmanager
+    def for_checking(self) -> Iterator[None]:
+        """Within the block, the checker's and the refusal's models are memoised too."""
+
+        def entail(name: str, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+            return [
+                self._recall(f"{name} {premise}", [text], partial(entail_one, name, premise))[0].tolist()
+                for premise, text in pairs
+            ]
+
+        def entail_one(name: str, premise: str, texts: list[str]) -> Any:
+            return encoders.entailment(name, [(premise, texts[0])])
+
+        def extract(question: str, text: str) -> encoders.Extract:
+            (found,) = self._recall(
+                f"read {question}", [text], lambda _: [astuple(encoders.extract(question, text))]
+            )
+            return encoders.Extract(float(found[0]), int(found[1]), int(found[2]))
+
+        with (
+            patch.object(checker, "entailment", entail),
+            patch.object(answerability, "extract", extract),
+            patch.object(answerability, "relevance", Reranker(self.rerank, None).rerank),
+        ):
+            yield
 
     def _recall(
         self, task: str, texts: Sequence[str], compute: Callable[[list[str]], Any]

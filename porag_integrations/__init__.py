@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import BusyError, PoragError
-from .results import Answer, Candidate, Event, Passage, Retrieval, Source, Token, ToolCall, Usage
+from .results import (
+    Answer,
+    Candidate,
+    Claim,
+    Event,
+    Passage,
+    Quote,
+    Retrieval,
+    Source,
+    Token,
+    ToolCall,
+    Usage,
+)
 
 if TYPE_CHECKING:
     from .index import Index
@@ -14,11 +26,13 @@ __all__ = [
     "Answer",
     "BusyError",
     "Candidate",
+    "Claim",
     "Event",
     "Index",
     "Passage",
     "Porag",
     "PoragError",
+    "Quote",
     "Retrieval",
     "Source",
     "Token",

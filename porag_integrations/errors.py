@@ -15,6 +15,10 @@ class ContextFullError(PoragError):
     """A prompt does not fit the model's context."""
 
 
+class LoadError(PoragError):
+    """A model for searching or checking is neither on this machine nor within reach."""
+
+
 class MissingExtraError(PoragError, ImportError):
     """An optional dependency is not installed."""
 

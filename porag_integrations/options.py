@@ -27,6 +27,7 @@ SPECULATIONS: dict[str, Drafter | None] = {
 MAX_SAMPLES = 64
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
+_DEFAULT_PASSAGES, _DEFAULT_SURVEY_PASSAGES = 6, 16
 _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
 
 Policy = Any  # A policy object, or its name in a registry.
@@ -45,11 +46,17 @@ class Options(BaseModel, frozen=True):
     index: Annotated[Any, BeforeValidator(as_searcher)] = option(
         None, "An `Index`, a framework's retriever, or any object with `search(query, k, where)`")
     retrieval: Policy = option(
-        None, "`atlas` (the default with an index), `once`, `none`, `dragin`, `flare` or `atlas_paper`", True)
-    max_passages: int = option(6, "The most passages read", True, ge=1, le=200)
+        None, "`atlas` (default with an index), `once`, `none`, `mlag`, `dragin`, `flare`, `atlas_paper`", True)
+    max_passages: int | None = option(
+        None, "The most passages read: 6, or 16 for a summary, a comparison or a list", True, ge=1, le=200)
     where: InstanceOf[Mapping] | None = option(None, "A metadata filter for every search")
     min_relevance: float = option(
         1e-4, "Refuse if the reranker scores every passage lower; 0 always answers", True, ge=0, le=1)
+    grounding: Literal["flag", "strict", "off"] | None = option(
+        None, "`flag` (the default with an index) marks failing claims, `strict` drops them; or `off`", True)
+    checker: Policy = option(None, "The name of a cross-encoder for entailment, or a checker object")
+    min_evidence: float | None = option(
+        None, "Refuse if the passages are less likely to hold the answer: 0.5 by default", True, ge=0, le=1)
     trigger_threshold: float | None = option(
         None, "Multiplies every trigger's threshold: above 1 hops less often", True, ge=0.001, le=1000)
     answer_style: Literal["full", "short"] = option("full", "`short` gives a few words on one line", True)
@@ -93,6 +100,14 @@ class Options(BaseModel, frozen=True):
     @cached_property
     def drafter(self) -> Drafter | None:
         return resolve("speculation", self.speculation, SPECULATIONS, Drafter)
+
+    @property
+    def passage_limit(self) -> int:
+        return self.max_passages or _DEFAULT_PASSAGES
+
+    @property
+    def survey_limit(self) -> int:
+        return self.max_passages or _DEFAULT_SURVEY_PASSAGES
 
     @cached_property
     def offered_tools(self) -> list[Tool]:

@@ -7,15 +7,20 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
+from .answering.checking import check_text
 from .answering.plan import Plan
+from .answering.reading import Reading
 from .answering.respond import prepare, respond
 from .backends import open_backend
 from .chat.conversation import Question
+from .checks import check_choice
 from .errors import PoragError
-from .results import Answer, Event, Searcher
+from .results import Answer, Claim, Event, Passage, Searcher
 from .rewards.heads import RewardHeads
 from .runtime.aio import iterate_in_thread
+from .runtime.branch import Branch
 from .runtime.program import Program, drive, together
+from .runtime.reply import Task
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -98,18 +103,36 @@ class Porag:
         assert done.answer is not None
         return done.answer
 
-    def stream(self, question: Question, **options: Any) -> Generator[Event, None, None]:
-        """Events as they happen, ending with "done". Closing the generator cancels the work."""
-        return self._events(self._program(question, options, streams=True))
+    def stream(
+        self, question: Question, *, drafts: bool = False, **options: Any
+    ) -> Generator[Event, None, None]:
+        """Events as they happen, ending with "done". Closing the generator cancels the work.
+
+        With `drafts`, a sentence is also shown while it is written, for a display that can take text back.
+        """
+        return self._events(self._program(question, options, streams=True, drafts=drafts))
+
+    def check(
+        self, text: str, passages: Iterable[str | Passage] | None = None, question: str = "", **options: Any
+    ) -> list[Claim]:
+        """The claims of any text, against `passages` or else the index. The language model is not run.
+
+        The options that apply are `index`, `where`, `max_passages` and `checker`.
+        """
+        for name in options:
+            check_choice("option of check:", name, ("index", "where", "max_passages", "checker"))
+        return check_text(text, passages, question, self._defaults.updated(options))
 
     async def aask(self, question: Question, **options: Any) -> Answer:
         done = [event async for event in self.astream(question, **options)][-1]
         assert done.answer is not None
         return done.answer
 
-    async def astream(self, question: Question, **options: Any) -> AsyncGenerator[Event, None]:
+    async def astream(
+        self, question: Question, *, drafts: bool = False, **options: Any
+    ) -> AsyncGenerator[Event, None]:
         def start(cancelled: threading.Event) -> Generator[Event, None, None]:
-            return self._events(self._program(question, options, streams=True), cancelled)
+            return self._events(self._program(question, options, streams=True, drafts=drafts), cancelled)
 
         async with aclosing(iterate_in_thread(start)) as events:
             async for event in events:
@@ -160,9 +183,25 @@ class Porag:
             pass
         return answers
 
-    def _program(self, question: Question, options: Mapping[str, Any], streams: bool) -> Program[Answer]:
+    def _program(
+        self, question: Question, options: Mapping[str, Any], streams: bool, drafts: bool = False
+    ) -> Program[Answer]:
         plan = self._defaults.updated(options)
-        return respond(prepare(self._backend, self._heads, question, plan), plan, streams)
+        job = prepare(self._backend, self._heads, question, plan)
+        job.shows_drafts = drafts and plan.grounding != "strict"
+        return respond(job, plan, streams)
+
+    def _read_first(self, question: Question, options: Mapping[str, Any]) -> tuple[Reading, bool]:
+        """What is read before the model writes, and whether that ends in a refusal."""
+        plan = self._defaults.updated(options)
+        reading = Reading(
+            plan, Branch.root(prepare(self._backend, self._heads, question, plan), False), Task()
+        )
+        try:
+            next(reading.search_first())  # It neither waits for the model nor streams.
+        except StopIteration as end:
+            return reading, end.value is not None
+        raise AssertionError("The first searches yielded.")
 
     def _events(
         self, program: Program[Answer], cancelled: threading.Event | None = None

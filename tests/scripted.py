@@ -22,7 +22,8 @@ _SURE, _UNSURE = 1 - 1e-6, 0.2
 
 
 def tiny_rag(**settings):
-    return Porag(**{"model": tiny.model(), "tokenizer": tiny.tokenizer(), **settings})
+    """A random model's words bear no checking, so that is off unless a test asks for it."""
+    return Porag(**{"model": tiny.model(), "tokenizer": tiny.tokenizer(), "grounding": "off", **settings})
 
 
 def hashed_words(texts):

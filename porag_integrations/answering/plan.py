@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from ..atlas import RETRIEVALS, Adaptive, Once
+from ..checking import Checker, Entailment
+from ..checking.encoders import MULTILINGUAL_ENTAILMENT_MODEL
 from ..checks import resolve
 from ..critic import EVICTIONS, Retention
 from ..errors import PoragError
@@ -16,6 +18,8 @@ class Plan(Options, frozen=True):
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
         _ = self.retrieval_policy, self.retention, self.scaler_policy  # Each refuses an unknown name.
+        if self.checker is not None:
+            _ = self.checker_policy
 
     @cached_property
     def retrieval_policy(self) -> Adaptive | Once | None:
@@ -35,6 +39,24 @@ class Plan(Options, frozen=True):
     def scaler_policy(self) -> Scaler | None:
         return resolve("scaler", self.scaler, {None: None, **SCALERS}, Scaler)
 
+    @property
+    def checker_policy(self) -> Checker:
+        if self.checker is None:
+            is_multilingual = getattr(self.index, "multilingual", False)
+            return Entailment(MULTILINGUAL_ENTAILMENT_MODEL) if is_multilingual else Entailment()
+        if isinstance(self.checker, str) and self.checker.strip():
+            return Entailment(self.checker)
+        if isinstance(self.checker, Checker) and not isinstance(self.checker, type):
+            return self.checker
+        raise PoragError(f"checker must be a model's name or have a check method, not {self.checker!r:.100}.")
+
+    @property
+    def is_grounded(self) -> bool:
+        """Whether claims are checked, and questions with no answer refused."""
+        if self.grounding is None:
+            return self.retrieval_policy is not None
+        return self.grounding != "off"
+
     def updated(self, changes: Mapping[str, Any]) -> "Plan":
         if not changes:
             return self
@@ -52,6 +74,8 @@ class Plan(Options, frozen=True):
             raise PoragError("json_schema leaves no way to call a tool: pass it or tools, not both.")
         if self.answer_style == "short" and (self.offered_tools or has_schema):
             raise PoragError('answer_style="short" cannot be combined with tools or json_schema.')
+        if self.grounding == "strict" and has_schema:
+            raise PoragError('grounding="strict" drops sentences, which would break a json_schema.')
         if self.no_repeat_ngram_size and (self.forced_tools or has_schema):
             raise PoragError("JSON repeats itself, so no_repeat_ngram_size must be 0 when it is enforced.")
 
@@ -64,6 +88,10 @@ class Plan(Options, frozen=True):
             idle["where"] = "where filters an index, but there is none: pass index=."
         if not isinstance(self.retrieval_policy, Adaptive):
             idle["trigger_threshold"] = "trigger_threshold needs an index and an adaptive retrieval mode."
+        if not self.is_grounded:
+            idle["checker"] = 'checker needs an index, or grounding="flag".'
+        if not self.is_grounded or self.retrieval_policy is None:
+            idle["min_evidence"] = 'min_evidence needs an index to search, and grounding other than "off".'
         if self.scaler is None:
             idle["samples"] = 'samples is the width of a scaler: pass one, such as scaler="auto".'
         if not self.tools and self.tool_choice not in ("auto", "none"):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sized
+from dataclasses import replace
 from functools import partial
 
 from ..backends import Backend
@@ -9,6 +10,7 @@ from ..chat.conversation import Conversation, Question
 from ..chat.prompts import build_prompt
 from ..chat.reply_parts import Reader, opens_thinking
 from ..chat.tools import asks_for_strict, dialect_of
+from ..checking.judge import Judge, refuse_to_go_on
 from ..checking.support import invented_markers
 from ..errors import PoragError
 from ..results import Answer, Candidate, Usage
@@ -19,8 +21,9 @@ from ..runtime.program import Program
 from ..runtime.reply import Reply, Task
 from ..scalers import Choice, Scaler, Solver
 from ..search.library import Library
+from .grounding import only_supported
 from .plan import Plan
-from .reading import Reading
+from .reading import NO_ANSWER, NO_EVIDENCE, Reading, refusal
 from .writing import write
 
 
@@ -41,6 +44,8 @@ def prepare(backend: Backend, heads: RewardHeads | None, question: Question, pla
     )
     reader = Reader([tool["name"] for tool in plan.offered_tools], starts_thinking)
     job = Job(backend, conversation, plan, plan.retention, reader, library, heads)
+    if plan.is_grounded and not conversation.is_small_talk:
+        job.judge = Judge(plan.checker_policy, refuse_to_go_on if plan.grounding == "strict" else job.warn)
     if plan.forced_tools:
         opening, schema = dialect_of(backend.codec).opening(plan.forced_tools)
         job.opening, job.grammar = tuple(backend.codec.encode(opening)), backend.compile(schema)
@@ -58,9 +63,11 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
         choice = Choice((yield from write(plan, root, Task())), [])
     else:
         choice = yield from _scale(plan.scaler_policy, plan, root)
+    if plan.grounding == "strict":
+        choice = Choice(_strictly(job, choice.winner), [(_strictly(job, r), s) for r, s in choice.scored])
     reply = choice.winner
     # A refusal is our own text, so it holds no thinking.
-    reader = Reader() if reply.finish_reason == "no_evidence" else job.reader
+    reader = Reader() if reply.text in (NO_EVIDENCE, NO_ANSWER) else job.reader
     parts = reader.read(reply.preamble + reply.text)
     if streams:
         yield from job.stream.show(parts)
@@ -80,14 +87,28 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
         tool_calls=parts.calls[:1] if plan.parallel_tool_calls is False else parts.calls,
         thinking=parts.thinking,
         tokens=parts.within_text(reply.tokens),
+        claims=reply.claims,
     )
+
+
+def _strictly(job: Job, reply: Reply) -> Reply:
+    if all(claim.is_supported for claim in reply.claims) and not reply.text[:1].isspace():
+        return reply
+    parts = job.reader.read(reply.preamble + reply.text)
+    text, claims = only_supported(parts.text, reply.claims)
+    if reply.claims and not claims:
+        return refusal(NO_ANSWER, reply.sources, reply.retrievals)
+    if num_dropped := len(reply.claims) - len(claims):
+        job.warn(f"Sentences that the documents do not bear out were left out: {num_dropped}.")
+    thinking = (reply.preamble + reply.text)[: parts.start]
+    return replace(reply, preamble=thinking, text=text, claims=claims, tokens=[])
 
 
 def _scale(scaler: Scaler, plan: Plan, root: Branch) -> Program[Choice]:
     """Branches work in silence; only the winner's searches reach the stream."""
     (branch,) = root.split(1)
-    if refusal := (yield from Reading(plan, branch, Task()).search_first()):
-        choice = Choice(refusal, [])
+    if refused := (yield from Reading(plan, branch, Task()).search_first()):
+        choice = Choice(refused, [])
     else:
         choice = yield from scaler.run(Solver(branch, partial(write, plan)))
     if not isinstance(choice, Choice):

@@ -8,11 +8,13 @@ from pydantic import Field
 
 from ..checks import Checked, Count
 from ..errors import PoragError
+from ..search.chain import Chain
 from .chase import NameChase
 from .mlag import Mlag
 from .queries import Lrp, MaskedDraft, Qfs, Query
 from .span import Signal, Span
 from .triggers import Coverage, Flare, Rind, Trigger
+from .unsupported import Draft, Unsupported
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,17 @@ class Once:
 
 @dataclass(frozen=True)
 class Adaptive(Checked):
-    """Draft a sentence; if a trigger fires, search, roll back and write it again. By default, ATLAS."""
+    """Draft a sentence; if a trigger fires, search, roll back and write it again.
+
+    With a `chain`, the evidence is gathered before writing. Without, the first search brings half the passages.
+    """
 
     triggers: Sequence[Trigger] = (Mlag(), Coverage())  # The first that fires is reported.
     query: Query = field(default_factory=NameChase)
     search_first: bool = True
     passages_per_hop: Count = 2
     max_hops: Annotated[int, Field(ge=0, le=100)] = 3
+    chain: Chain | None = None
 
     def first_signal(self, span: Span) -> Signal | None:
         return next(filter(None, (trigger.check(span) for trigger in self.triggers)), None)
@@ -38,11 +44,13 @@ class Adaptive(Checked):
         triggers: Sequence[Any] = self.triggers
         if not all(hasattr(trigger, "scaled") for trigger in triggers):
             raise PoragError("trigger_threshold needs every trigger to have a scaled(factor) method.")
-        return replace(self, triggers=tuple(trigger.scaled(factor) for trigger in triggers))
+        chain = self.chain.scaled(factor) if self.chain else None
+        return replace(self, triggers=tuple(trigger.scaled(factor) for trigger in triggers), chain=chain)
 
 
 RETRIEVALS: dict[str, Adaptive | Once | None] = {
-    "atlas": Adaptive(),
+    "atlas": Adaptive((Unsupported(),), Draft(), chain=Chain()),
+    "mlag": Adaptive(),
     "once": Once(),
     "none": None,
     "dragin": Adaptive((Rind(),), Qfs()),

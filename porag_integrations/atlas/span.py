@@ -9,12 +9,13 @@ from torch import Tensor
 
 from ..backends import Confidence, Generation
 from ..chat.prompts import Prompt
-from ..results import Passage
+from ..checking.answerability import Answerability
+from ..results import Claim, Passage
 from ..runtime.branch import Branch
 from ..text.words import Word, ends_sentence, find_words
 
-_SOFT_LIMIT_TOKENS = 48  # From here a span ends with the current word,
-_HARD_LIMIT_TOKENS = 64  # and here whatever it is in the middle of.
+_SOFT_LIMIT_TOKENS = 76  # From here a span ends with the current word,
+_HARD_LIMIT_TOKENS = 92  # and here whatever it is in the middle of.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Signal:
     threshold: float
     load: float = 0.0
     keeps_lead: bool = False  # Roll back to this word only, not to the start of the span.
+    reminder: str = ""  # In place of a search, put this before the model and write the span again.
 
 
 def span_end(start: int) -> Callable[[Generation], bool]:
@@ -60,6 +62,10 @@ def span_end(start: int) -> Callable[[Generation], bool]:
 
 class Span:
     """The tokens at positions `start` to `end`. `passages` holds all that the model can read."""
+
+    claims: list[Claim] | None = None  # Those that end in it. None if they are not checked.
+    reader_answer: Answerability | None = None  # For the span with an answer's first claim.
+    is_rewrite = False
 
     def __init__(
         self,

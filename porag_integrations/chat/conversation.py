@@ -1,6 +1,5 @@
 """What the caller asked, and what to search for."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,22 +7,15 @@ from typing import Any
 from ..errors import PoragError, unknown
 from ..results import Passage
 from ..text.codec import Message
-from ..text.words import find_names, find_words, proper_names
+from ..text.words import find_names, sentence_ranges
+from .intent import MAX_QUERY_CHARS, asks_to_rework, is_small_talk, question_in, refers_back
 from .tools import Tool, parse_past_calls
 
 Question = str | Sequence[Message]
 
 ROLES = ("system", "user", "assistant", "tool")
 MAX_QUESTION_CHARS = 4_000_000
-_MAX_QUERY_CHARS = 600
 _MAX_BARE_SYSTEM_CHARS = 300  # A longer system message may hold facts, not only instructions.
-# It runs to a blank line, or to the next label.
-_LABELLED_QUESTION = re.compile(
-    r"^[ \t#*]*(question|query|human|user)\**:[ \t*]*(\S.*(?:\n(?![\w #*]{1,24}:|[-=]{3})[ \t]*\S.*)*)",
-    re.I | re.M,
-)
-_BACK_REFERENCES = frozenset(["he", "she", "it", "they", "him", "her", "them", "his", "its", "their"])
-_POINTING = frozenset(["this", "that", "these", "those"])
 _MAX_TURNS_BACK = 4
 
 
@@ -52,30 +44,81 @@ class Conversation:
     @cached_property
     def question(self) -> str:
         """The latest question itself, out of whatever template surrounds it."""
-        return _question_in(self.text)
+        return question_in(self.text)
 
     @cached_property
     def query(self) -> str:
         """What to search for: the question, with what it refers back to."""
         parts, turn = [self.question], self.turn
-        earlier = [place for place in range(turn) if self.messages[place]["role"] == "user"]
-        for place in reversed(earlier[-_MAX_TURNS_BACK:]):
-            if not _refers_back(parts[0]):
+        for place in reversed(self._earlier_turns[-_MAX_TURNS_BACK:]):
+            if not refers_back(parts[0]):
                 break
-            names = find_names(self.messages[turn - 1]["content"][:_MAX_QUERY_CHARS])
-            parts[:0] = [_question_in(self.messages[place]["content"]), *(name.text for name in names[:3])]
+            names = find_names(self.messages[turn - 1]["content"][:MAX_QUERY_CHARS])
+            parts[:0] = [question_in(self.messages[place]["content"]), *(name.text for name in names[:3])]
             turn = place
+        if self.is_rework:
+            parts.pop()
         return " ".join(dict.fromkeys(parts))
+
+    @cached_property
+    def _earlier_turns(self) -> list[int]:
+        earlier = enumerate(self.messages[: self.turn])
+        return [place for place, m in earlier if m["role"] == "user" and not is_small_talk(m["content"])]
+
+    @property
+    def history(self) -> str:
+        """The question before this one, and the start of its answer."""
+        if not self._earlier_turns:
+            return ""
+        messages = self.messages[self._earlier_turns[-1] : self.turn]
+        return " ".join(question_in(message["content"][:MAX_QUERY_CHARS]) for message in messages)
+
+    @property
+    def is_small_talk(self) -> bool:
+        return is_small_talk(self.text)
+
+    @property
+    def is_rework(self) -> bool:
+        """Whether it asks for the last answer in another form."""
+        return bool(self._earlier_turns) and asks_to_rework(self.question)
+
+    @property
+    def has_format(self) -> bool:
+        """Whether the reply may be a call or JSON, which a refusal in plain words would break."""
+        return bool(self.tools) or self.schema is not None
 
     @property
     def brings_context(self) -> bool:
-        """Whether the caller supplied more than a bare question, so that it may be answerable as it is."""
-        if self.tools or self.schema is not None:  # A refusal in plain words would break the format.
-            return True
-        others = (message for index, message in enumerate(self.messages) if index != self.turn)
-        if any(m["role"] != "system" or len(m["content"]) > _MAX_BARE_SYSTEM_CHARS for m in others):
-            return True
-        return "\n\n" in self.text.strip() or len(self.text.strip()) > len(self.question) + 20
+        """Whether the caller supplied material beside the question, so that it may be answerable as it is."""
+        for message in self.messages:
+            is_long_system = message["role"] == "system" and len(message["content"]) > _MAX_BARE_SYSTEM_CHARS
+            if is_long_system or message["role"] == "tool":
+                return True
+        return (
+            self.has_format or "\n\n" in self.text.strip() or len(self.text.strip()) > len(self.question) + 20
+        )
+
+    @cached_property
+    def own_passages(self) -> list[Passage]:
+        """What the caller has told the model, as passages that can bear out a claim. Questions tell nothing."""
+        passages = []
+        for place, message in enumerate(self.messages):
+            text = message["content"]
+            if message["role"] == "assistant" or (place == self.turn and not self.brings_context):
+                continue
+            if (
+                message["role"] == "system"
+                and len(text) <= _MAX_BARE_SYSTEM_CHARS
+                and not self.brings_context
+            ):
+                continue
+            # Blanked, not cut out, so that a quote's offsets are those of the message.
+            for start, end in sentence_ranges(text):
+                if text[end - 1] in "?？":
+                    text = text[:start] + " " * (end - start) + text[end:]
+            if text.strip():
+                passages.append(Passage(f"message {place + 1}", text))
+        return passages
 
     def holds(self, passage: Passage) -> bool:
         """Whether the caller has already put this passage into the prompt."""
@@ -88,26 +131,6 @@ class Conversation:
         text = " ".join(message["content"] for message in self.messages if message["role"] != "assistant")
         unescaped = text.replace("\\n", " ").replace("\\'", "'")
         return " ".join(f"{text} {unescaped}".split())
-
-
-def _refers_back(question: str) -> bool:
-    words = [word.text.lower() for word in find_words(question)]
-    if not _BACK_REFERENCES.isdisjoint(words):
-        return True
-    if not proper_names(question):
-        return len(words) < 4 or not _POINTING.isdisjoint(words)
-    return len(words) < 3 or (len(words) == 3 and (words[0] == "and" or words[1] == "about"))
-
-
-def _question_in(text: str) -> str:
-    text = text.strip()
-    if labelled := _LABELLED_QUESTION.findall(text):
-        questions = [line for label, line in labelled if label.lower() in ("question", "query")]
-        return (questions or [labelled[-1][1]])[-1].strip()[-_MAX_QUERY_CHARS:]
-    if len(text) <= _MAX_QUERY_CHARS:
-        return text
-    asking = [line.strip() for line in text.splitlines() if line.rstrip().endswith(("?", "？"))]
-    return (asking[-1] if asking else text)[-_MAX_QUERY_CHARS:]
 
 
 def _parse(question: Any) -> list[dict[str, Any]]:

@@ -25,10 +25,10 @@ _REMINDER = "Reply with the answer alone."
 # Invented, so that they teach the form of an answer and no fact.
 _SHORT_EXAMPLES = (
     (
-        "Tessel Bridge: The Tessel Bridge was designed by Ada Kroll.\n\n"
-        "Ada Kroll: Ada Kroll (born 1902 in Lindau) was a German engineer.",
-        "In which town was the designer of the Tessel Bridge born?",
-        "Lindau",
+        "Grey Orchard: Grey Orchard is an opera by Lena Voss.\n\n"
+        "Lena Voss: Lena Voss (1902-1971) was a composer and a teacher of the cello.",
+        "What instrument did the composer of Grey Orchard teach?",
+        "the cello",
     ),
     (
         "Pale Harbour: Pale Harbour is a 1988 novel.\n\nThe Salt Year: The Salt Year is a novel from 1971.",

@@ -65,6 +65,11 @@ class PartStream:
         self._reply += piece
         return self.show(self._reader.read(self._reply, is_whole=False))
 
+    def draft(self, reply: str) -> Iterator[Event]:
+        """All that follows the text shown, which may yet be taken back."""
+        if pending := self._reader.read(reply, is_whole=False).text[len(self._shown.text) :]:
+            yield Event("draft", pending)
+
     def show(self, parts: Parts) -> Iterator[Event]:
         shown, self._shown = self._shown, parts
         if new := parts.thinking[len(shown.thinking) :]:

@@ -1,4 +1,4 @@
-"""`porag ask`: the answer as it is written, each search as it happens, then the sources."""
+"""`porag ask`: the answer as it is written, then each claim with its quotes."""
 
 import sys
 from collections.abc import Iterable
@@ -10,9 +10,10 @@ import typer
 
 from ..errors import PoragError
 from ..results import Answer, Event, Passage, Retrieval
+from .claims import show_claims
 from .flags import MODEL, OPTIONS, SOURCE, Given, JsonOption, QuietOption, with_flags
 from .opening import check_options, check_source, load_rag, opened_source, quiet_models
-from .terminal import note, one_line, place_of, show, show_json
+from .terminal import Line, note, one_line, place_of, show, show_json
 
 _QUOTE_CHARS = 100
 _CUT_SHORT = {"length": "--max-new-tokens", "token_budget": "--token-budget", "time_limit": "--time-limit"}
@@ -23,6 +24,7 @@ def ask_command(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     *,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the answer as a page.")] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Show each search and discarded draft.")] = False,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     source: Given,
@@ -38,39 +40,47 @@ def ask_command(
     check_options(options)
     with quiet_models(), opened_source(source, model, quiet) as index:
         rag = load_rag(model, index, quiet)
-        with closing(rag.stream(question, **options)) as events:
-            answer = _follow(events, shows_text=not as_json, quiet=quiet)
+        drafts = sys.stdout.isatty() and not as_json
+        with closing(rag.stream(question, drafts=drafts, **options)) as events:
+            answer = follow(events, shows_text=not as_json, traces=trace)
     for warning in answer.warnings:
         note(f"Warning: {warning}", color="yellow")
     if html is not None:
         html.write_text(answer.to_html(question), encoding="utf-8", errors="replace")
     if as_json:
         show_json(answer.to_dict())
-        return
+    else:
+        show_evidence(answer, trace)
+
+
+def show_evidence(answer: Answer, lists_sources: bool) -> None:
     if answer.finish_reason in _CUT_SHORT:
         note(f"The answer was cut short; see {_CUT_SHORT[answer.finish_reason]}.", color="yellow")
     for call in answer.tool_calls:
         show(f"Tool call: {call.text}" + (f" ({call.error})" if call.error else ""))
-    _show_sources(answer)
+    if answer.claims:
+        show()
+        show_claims(answer.claims)
+    if lists_sources or not answer.claims:
+        _show_sources(answer)
 
 
-def _follow(events: Iterable[Event], shows_text: bool, quiet: bool) -> Answer:
-    answer, mid_line = None, False
+def follow(events: Iterable[Event], shows_text: bool, traces: bool) -> Answer:
+    answer, line = None, Line()
     for event in events:
-        if event.type == "text":
+        if event.type == "draft":
+            line.draft(event.text)
+        elif event.type == "text":
             if shows_text:
-                show(event.text, end="")
-                mid_line = not event.text.endswith("\n")
+                line.write(event.text)
         elif event.answer is not None:
             answer = event.answer
-        elif not quiet and event.type != "thinking":
-            if mid_line and sys.stdout.isatty():  # The break goes to standard error, not into the answer.
-                note()
-                mid_line = False
-            for line in _describe(event.retrieval, event.sources) if event.retrieval else [event.text]:
-                note(line, color="cyan")
+        elif traces and event.type != "thinking":
+            line.interrupt()
+            for text in _describe(event.retrieval, event.sources) if event.retrieval else [event.text]:
+                note(text, color="cyan")
     if shows_text:
-        show()
+        line.write("\n")
     assert answer is not None
     return answer
 
@@ -78,6 +88,8 @@ def _follow(events: Iterable[Event], shows_text: bool, quiet: bool) -> Answer:
 def _describe(search: Retrieval, read: Iterable[Passage]) -> list[str]:
     if search.hop == 0:
         lines = [f"Search: {search.query}"]
+    elif search.reason == "missing":
+        lines = [f"Hop {search.hop}: the question spans passages", f"  query: {search.query}"]
     else:
         signal = f'Hop {search.hop}: {search.reason} on "{search.word}"'
         if search.score is not None and search.threshold is not None:
@@ -89,7 +101,11 @@ def _describe(search: Retrieval, read: Iterable[Passage]) -> list[str]:
 
 def _show_sources(answer: Answer) -> None:
     if answer.sources:
-        show("\nSources (* supports the answer)", bold=True)
+        marks = "* is quoted" if answer.claims else "* shares words with the answer"
+        show(
+            "\nClosest passages" if answer.finish_reason == "no_evidence" else f"\nSources ({marks})",
+            bold=True,
+        )
     for source in answer.sources:
         hop = f" (hop {source.hop})" if source.hop else ""
         if source.set_aside:

@@ -1,4 +1,4 @@
-"""`porag calibrate`: the trigger threshold at which a chosen share of questions hop."""
+"""`porag calibrate`: fit the refusal threshold, or the trigger threshold, to the user's questions."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -20,14 +20,19 @@ def calibrate_command(
         typer.Argument(metavar="QUESTIONS_FILE", help="A .txt file, one question a line, or a qa data set."),
     ],
     *,
-    rate: Annotated[float, typer.Option(help="The share of questions that should hop, from 0 to 1.")],
+    rate: Annotated[
+        float | None, typer.Option(help="The share of questions that should hop, from 0 to 1.")
+    ] = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     source: Given,
     model: Given,
     options: Given,
 ) -> None:
-    """Find the --trigger-threshold at which a given share of your questions search again."""
+    """Find the --min-evidence that suits your questions, or with --rate the --trigger-threshold."""
+    if rate is None:
+        _calibrate_refusal(file, as_json, quiet, source, model, options)
+        return
     check_number("rate", rate, 0, 1)
     questions = _read_questions(file)
     check_source(source, options)
@@ -44,6 +49,27 @@ def calibrate_command(
     show(f"At this threshold, {result.achieved_rate:.0%} of {counted(result.num_questions, 'question')} hop.")
     if result.note:
         show(result.note)
+
+
+def _calibrate_refusal(
+    file: Path, as_json: bool, quiet: bool, source: Given, model: Given, options: Given
+) -> None:
+    from ..evaluation import load_dataset
+    from ..evaluation.calibration import calibrate_refusal
+
+    if file.suffix.lower() == ".txt":
+        raise PoragError("Give --rate, or a file of questions with their answers, some of them empty.")
+    dataset = load_dataset("qa", file)
+    check_source(source, options)
+    check_options(options)
+    with quiet_models(), opened_source(source, model, quiet) as index:
+        result = calibrate_refusal(load_rag(model, index, quiet), dataset, **options)
+    if as_json:
+        show_json(asdict(result))
+        return
+    show(f"--min-evidence {result.min_evidence}", bold=True)
+    show(f"It refuses {result.refused_without_answer:.0%} of the questions that have no answer,")
+    show(f"and {result.refused_with_answer:.0%} of those that have one.")
 
 
 def _read_questions(file: Path) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import PoragError
 from .flags import DEVICE, LIMITS, READING, SOURCE, WALK, Given, only, refuse
-from .terminal import note, one_line, safe, short_path
+from .terminal import note, one_line, printable, short_path
 
 if TYPE_CHECKING:
     from ..index import AddReport, Index
@@ -50,7 +50,7 @@ def add_files(index: "Index", paths: list[str], given: Given, quiet: bool) -> "A
 
         def advance(done: int, total: int, path: str) -> None:
             bar.total, bar.n = total, done
-            bar.set_postfix_str(safe(one_line(short_path(path), 40)))
+            bar.set_postfix_str(printable(one_line(short_path(path), 40)))
 
         report = index.add(paths, progress=advance, **only(given, WALK))
     for file in report:

@@ -3,7 +3,7 @@
 import io
 import json
 import logging
-import re
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -12,16 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from rich.cells import cell_len
 
 from ..results import Passage
+from ..results.printable import printable
 
-# Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PACKAGE = Path(__file__).parents[1]
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub("\ufffd", text.replace("\r", ""))
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -31,12 +27,52 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def show(text: str = "", *, end: str = "\n", bold: bool = False) -> None:
     """A result, on standard output."""
-    typer.echo(typer.style(safe(text), bold=True) + end if bold else safe(text) + end, nl=False)
+    typer.echo(typer.style(printable(text), bold=True) + end if bold else printable(text) + end, nl=False)
 
 
 def note(text: str = "", *, color: str | None = None) -> None:
     """One line of progress or a complaint, on standard error."""
-    typer.secho(safe(text).replace("\n", " "), err=True, fg=color)
+    typer.secho(printable(text).replace("\n", " "), err=True, fg=color)
+
+
+class Line:
+    """Text on standard output, followed by a dim draft that the next text or draft takes back."""
+
+    def __init__(self) -> None:
+        self._last_line = ""
+        self._draft_rows = 0  # The rows that the draft has added below the one in which it starts.
+        self._has_draft = False
+
+    def write(self, text: str) -> None:
+        self._erase()
+        show(text, end="")
+        self._last_line = (self._last_line + printable(text)).rpartition("\n")[2]
+
+    def draft(self, text: str) -> None:
+        self._erase()
+        text = printable(text).replace("\n", " ").replace("\t", " ")
+        typer.echo(typer.style(text, dim=True), nl=False)
+        before = cell_len(self._last_line.expandtabs())
+        self._draft_rows = self._row_of(before + cell_len(text)) - self._row_of(before)
+        self._has_draft = True
+
+    def interrupt(self) -> None:
+        """Make room for a note. The break goes to standard error, not into the answer."""
+        self._erase()
+        if self._last_line and sys.stdout.isatty():
+            note()
+            self._last_line = ""
+
+    def _erase(self) -> None:
+        if self._has_draft:  # Go up to the start of the line, clear what follows, and write it again.
+            rows = self._draft_rows + self._row_of(cell_len(self._last_line.expandtabs()))
+            up = f"\x1b[{rows}A" if rows else ""
+            typer.echo(f"\r{up}\x1b[J{self._last_line}", nl=False)
+            self._has_draft = False
+
+    @staticmethod
+    def _row_of(num_cells: int) -> int:
+        return max(num_cells - 1, 0) // shutil.get_terminal_size().columns
 
 
 def show_json(document: Any) -> None:

@@ -1,9 +1,10 @@
-"""Fitting `trigger_threshold` to a model and a set of questions, for a wanted share of hops."""
+"""Fitting `trigger_threshold` and `min_evidence` to a user's questions."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from ..adapters.binding import resolved
@@ -11,6 +12,8 @@ from ..atlas import Adaptive, Signal, Span
 from ..chat.conversation import Question
 from ..checks import check_number
 from ..errors import PoragError
+from ..fitted import logit
+from .dataset import Dataset
 
 if TYPE_CHECKING:
     from ..porag import Porag
@@ -61,11 +64,16 @@ def calibrate(rag: "Porag", questions: Sequence[Question], rate: float, **option
     if not isinstance(policy := settings.retrieval_policy, Adaptive) or settings.scaler is not None:
         raise PoragError("Calibration needs an index, an adaptive retrieval mode and no scaler.")
     gauges = [_Gauge(policy) for _ in questions]
-    rag.ask_many(
-        questions, overrides=[{"retrieval": replace(policy, triggers=(g,))} for g in gauges], **options
-    )
+    chain = policy.chain and replace(policy.chain, threshold=1.0)
+    overrides = [{"retrieval": replace(policy, triggers=(gauge,), chain=chain)} for gauge in gauges]
+    answers = rag.ask_many(questions, overrides=overrides, **options)
 
     scores = [gauge.highest for gauge in gauges]
+    for place, answer in enumerate(answers):
+        if policy.chain and answer.retrievals and (need := answer.retrievals[0].score):
+            # The factor on its odds at which the chain's threshold would equal this question's need.
+            factor = math.exp(logit(need) - logit(policy.chain.threshold))
+            scores[place] = max(scores[place], min(factor, _HIGHEST) if factor > _LOWEST else 0.0)
     levels = sorted({_LOWEST, *filter(None, scores), _HIGHEST})
     # Midway between neighbouring scores, so that no question sits on the edge.
     choices = [math.sqrt(low * high) for low, high in pairwise(levels)]
@@ -75,3 +83,36 @@ def calibrate(rag: "Porag", questions: Sequence[Question], rate: float, **option
     if abs(rates[threshold] - rate) > 1 / len(scores):
         note = f"{rate:.0%} cannot be met: some questions tie, or give no signal at any threshold."
     return Calibration(float(f"{threshold:.5g}"), rates[threshold], len(scores), note)
+
+
+@dataclass(frozen=True)
+class RefusalCalibration:
+    """Pass `min_evidence` as that option. The shares are of the questions that it was fitted on."""
+
+    min_evidence: float
+    refused_without_answer: float
+    refused_with_answer: float
+
+
+def calibrate_refusal(rag: "Porag", dataset: Dataset, **options: Any) -> RefusalCalibration:
+    """The threshold that best tells questions with an empty answer from the others. Nothing is generated."""
+    if options.get("min_evidence") is not None:
+        raise PoragError("min_evidence is what calibration finds: leave it out.")
+    if len({bool(question.answers) for question in dataset.questions}) < 2:
+        raise PoragError("Calibration needs questions with an answer, and some whose answer is left empty.")
+    scores: dict[bool, list[float]] = {True: [], False: []}
+    for question in dataset.questions:
+        found = rag._read_first(question.text, options | {"min_evidence": 0.0})[0].answerability
+        if found is None:
+            raise PoragError(
+                f"The evidence for {question.text[:60]!r} cannot be weighed, so it is never refused."
+            )
+        scores[bool(question.answers)].append(found.score)
+
+    def refused(has_answer: bool, threshold: float) -> float:
+        return fmean(score < threshold for score in scores[has_answer])
+
+    levels = sorted({0.0, *scores[True], *scores[False], 1.0})
+    choices = [(low + high) / 2 for low, high in pairwise(levels)]
+    best = max(choices, key=lambda choice: refused(False, choice) - refused(True, choice))
+    return RefusalCalibration(float(f"{best:.5g}"), refused(False, best), refused(True, best))

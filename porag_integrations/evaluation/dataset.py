@@ -38,6 +38,9 @@ class Dataset(ABC):
     official_file: ClassVar[str] = "official.json"
     # Whether an unanswered question counts against a file of predictions, as in the official script.
     counts_missing: ClassVar[bool] = True
+    has_outcomes: ClassVar[bool] = (
+        False  # Whether its answers are text, to be judged right, wrong or refused.
+    )
 
     def __init__(self, source: str) -> None:
         self.source = source

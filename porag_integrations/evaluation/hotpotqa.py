@@ -24,6 +24,7 @@ def _pairs(value: Any, second_column: str) -> Any:
 
 class HotpotQA(Dataset):
     name = "hotpotqa"
+    has_outcomes = True
     headline = "f1"
     default_options = MappingProxyType({"answer_style": "short", "min_relevance": 0})
 

@@ -31,6 +31,7 @@ def _is_from(source: Passage, wanted: str) -> bool:
 class OwnQuestions(Dataset):
     name = "qa"
     headline = "f1"
+    has_outcomes = True
     default_options = MappingProxyType({"answer_style": "short"})
 
     def __init__(self, source: str, encoding: str | None = None, passages: bool = False) -> None:
@@ -42,7 +43,9 @@ class OwnQuestions(Dataset):
         return all(any(_is_from(source, wanted) for source in sources) for wanted in question.gold_ids)
 
     def predict(self, question: Question, answer: Answer) -> str:
-        return without_citations(answer.text)
+        return "" if answer.finish_reason == "no_evidence" else without_citations(answer.text)
 
     def judge(self, question: Question, prediction: Any) -> dict[str, float]:
+        if not question.answers:  # As in SQuAD 2.0, only an empty prediction is right.
+            return dict.fromkeys(("em", "f1", "prec", "recall", "contains"), float(prediction == ""))
         return answer_scores("" if prediction is None else prediction, question.answers)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -92,8 +92,10 @@ def _question(fields: list[tuple[str, Any]], place: str) -> Question:
         problem = "more than one question" if texts else "the question is empty or missing"
         raise PoragError(f"{place}: {problem}. The fields are {found}.")
     answers = _alternatives(values["answer"], place)
-    if not answers:
-        raise PoragError(f"{place}: {texts[0][:60]!r} has no answer. Add one, or remove it.")
+    if not values["answer"]:
+        raise PoragError(
+            f"{place}: {texts[0][:60]!r} has no answer field. An empty one means that there is none."
+        )
     question_id = next((str(value).strip() for value in values["id"] if value is not None), "")
     return Question(question_id, texts[0], tuple(answers), tuple(_alternatives(values["source"], place)))
 
@@ -197,6 +199,6 @@ def _table_records(text: str, path: Path) -> Iterator[_Record]:
                     f"Put quotes around text that contains {separator!r}."
                 )
             if cells != header:
-                yield f"line {line}", list(zip(header, cells, strict=False))
+                yield f"line {line}", list(zip(header, chain(cells, repeat("")), strict=False))
     except csv.Error as error:
         raise PoragError(f"{path}, {error}. Check the quotes in that row.") from error

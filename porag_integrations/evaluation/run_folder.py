@@ -13,11 +13,13 @@ from .measures import Row
 
 FORMAT = 1
 _ROW_FIELDS = {"id", "question", "answers", "prediction", "scores", "error", "usage", "run_seconds"}
+# The first release recorded none of these, and its runs go on without them.
+_ADDED_SETTINGS = {"grounding", "checker", "min_evidence", "chain", "reranker"}
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
+        for key in old | {key: None for key in new if key not in _ADDED_SETTINGS}:
             yield from _differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
     elif old != new:
         yield f"{name} was {old!r} and is now {new!r}"
@@ -52,6 +54,17 @@ class RunFolder:
         if not isinstance(settings, dict) or settings.pop("format", None) != FORMAT:
             raise PoragError(f"{self._settings} is not in format {FORMAT}, the one that this version reads.")
         return settings
+
+    def options_of_its_release(self) -> dict[str, Any]:
+        """For a run that began before claims were checked, the defaults of that time, so that its rows agree."""
+        if not self._rows.exists() or not self._rows.stat().st_size:
+            return {}
+        options = self.settings().get("settings", {}).get("options", {})
+        if "grounding" in options:
+            return {}
+        triggers = [trigger.get("type") for trigger in (options.get("retrieval") or {}).get("triggers", ())]
+        retrieval = {"retrieval": "mlag"} if triggers == ["Mlag", "Coverage"] else {}
+        return {"grounding": "off", "max_passages": options.get("max_passages"), **retrieval}
 
     def begin(self, settings: dict[str, Any]) -> list[Row]:
         """Start a run, or check that this is the same one, and return the rows that it already has."""

@@ -14,6 +14,7 @@ from ..index import Index
 from ..results import Answer, Passage, Searcher
 from .dataset import Dataset, Question
 from .measures import Row
+from .outcomes import outcome_scores
 from .report import build_report
 from .run_folder import RunFolder
 
@@ -80,6 +81,7 @@ def evaluate(
         index = index if own_index is None else own_index
         if index is not None:
             options["index"] = index
+        options = folder.options_of_its_release() | options
         settings = {
             "dataset": dataset.name,
             "dataset_fingerprint": dataset.fingerprint,
@@ -87,6 +89,7 @@ def evaluate(
             # The run's own index grows with the limit, and follows from the data set.
             "index_fingerprint": "own" if own_index is not None else getattr(index, "fingerprint", None),
             "reranked": getattr(index, "has_reranker", None),
+            "reranker": getattr(index, "_reranker_name", None),
             "settings": {key: value for key, value in rag.describe(**options).items() if key != "index"},
         }
         rows = folder.begin(settings)
@@ -189,6 +192,8 @@ def _row(dataset: Dataset, question: Question, outcome: Answer | Exception) -> R
     else:
         answer, prediction, error = Answer("", "error"), None, f"{type(outcome).__name__}: {outcome}"
     scores = dataset.judge(question, prediction)
+    if dataset.has_outcomes:
+        scores |= outcome_scores(answer, question.answers)
     if question.gold_ids:
         scores["evidence_recall"] = float(dataset.has_evidence(question, answer.sources))
     hops = [retrieval for retrieval in answer.retrievals if retrieval.hop > 0]

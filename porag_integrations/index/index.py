@@ -298,6 +298,10 @@ class Index:
         return next(iter(self._rerankers), None)
 
     @property
+    def _reranker_name(self) -> str | None:
+        return self._reranker.name if self._reranker else None
+
+    @property
     def multilingual(self) -> bool:
         """Whether it was asked for now, or when the index was first written."""
         stamp = self._backend.stamp()

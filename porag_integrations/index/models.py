@@ -2,12 +2,12 @@
 
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, ClassVar
 
-from ..errors import PoragError
+from ..errors import LoadError
 
 # The models that were checked against float32 in 8 bits, and whether each needs the Hadamard turn for that.
 _RUN_IN_8_BITS = {
@@ -49,21 +49,24 @@ class SharedModel:
     def _load(self, name: str) -> Any:
         import sentence_transformers
 
-        load = getattr(sentence_transformers, self._class_name)
-        # A cached model needs no network, and asking first costs seconds when there is none.
-        with suppress(Exception):
-            return quickened(name, load(name, device=self._device, local_files_only=True))
-        try:
-            return quickened(name, load(name, device=self._device))
-        except Exception as error:
-            role = "reranker" if self._class_name == "CrossEncoder" else "embedder"
-            cause = str(error).strip().partition("\n")[0]
-            raise PoragError(f"Cannot load the {role} {name!r}: {cause}") from error
+        load = partial(getattr(sentence_transformers, self._class_name), device=self._device)
+        return load_named(name, load, "reranker" if self._class_name == "CrossEncoder" else "embedder")
+
+
+def load_named(name: str, load: Callable[..., Any], role: str) -> Any:
+    # A cached model needs no network, and asking first costs seconds when there is none.
+    with suppress(Exception):
+        return quickened(name, load(name, local_files_only=True))
+    try:
+        return quickened(name, load(name))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise LoadError(f"Cannot load the {role} {name!r}: {cause}") from error
 
 
 def quickened(name: str, model: Any) -> Any:
     """On a CPU, one of our default models in 8 bits. Any other model is left as it is."""
-    if name in _RUN_IN_8_BITS and model.device.type == "cpu":
+    if name in _RUN_IN_8_BITS and str(getattr(model, "device", None)) == "cpu":
         from ..kernels import int8
         from ..kernels.packing import pack_in_place
 

@@ -23,6 +23,7 @@ class Reranker:
                 "A reranker is a model name, a CrossEncoder, a function from a query and texts to scores, "
                 f"or None, not {model!r}."
             )
+        self.name = model if isinstance(model, str) else getattr(model, "__qualname__", type(model).__name__)
         self._shared = SharedModel.of(model, "CrossEncoder", device)
 
     @cached_property

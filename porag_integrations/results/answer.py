@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from .claim import Claim
 from .passage import Passage
 
 
@@ -94,6 +95,7 @@ class Answer:
     tool_calls: list[ToolCall] = field(default_factory=list)
     thinking: str = ""
     tokens: list[Token] = field(default_factory=list, repr=False, compare=False)
+    claims: list[Claim] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self.text
@@ -118,9 +120,12 @@ class Answer:
 
 @dataclass(frozen=True)
 class Event:
-    """One item of a stream. "text", "thinking" and "progress" carry `text`; "done" is always last."""
+    """One item of a stream. "text", "thinking" and "progress" carry `text`; "done" is always last.
 
-    type: Literal["text", "thinking", "retrieval", "progress", "done"]
+    A "draft", if asked for, is all the text after that shown. The next "draft" or "text" takes its place.
+    """
+
+    type: Literal["text", "thinking", "retrieval", "progress", "draft", "done"]
     text: str = ""
     retrieval: Retrieval | None = None
     answer: Answer | None = None

@@ -24,11 +24,20 @@ class Passage:
     end: int | None = None
 
     @property
+    def full_title(self) -> str:
+        """The title, after the file's name and front matter where those add something."""
+        return " > ".join(str(part) for part in (self.metadata.get(ABOUT), self.title) if part)
+
+    @property
+    def table_header(self) -> str:
+        """The header of the table in which the passage starts, if it does."""
+        return str(self.metadata.get(LEAD, ""))
+
+    @property
     def titled_text(self) -> str:
         """The form that is embedded, matched, reranked and shown to the model. It ends with `text`."""
-        title = " > ".join(str(part) for part in (self.metadata.get(ABOUT), self.title) if part)
-        text = f"{self.metadata.get(LEAD, '')}{self.text}"
-        return f"{title}: {text}" if title else text
+        text = self.table_header + self.text
+        return f"{self.full_title}: {text}" if self.full_title else text
 
 
 @runtime_checkable

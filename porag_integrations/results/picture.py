@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from .printable import printable
+
 
 def draw(answer: Any, question: str, is_page: bool) -> str:
     pieces, end = [], 0
@@ -17,9 +19,8 @@ def draw(answer: Any, question: str, is_page: bool) -> str:
     pieces = [piece for piece in [*pieces, (answer.text[end:], 1)] if piece[0]]
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
     template = templates.get_template("picture.html")
-    return template.render(
-        answer=answer, question=question, is_page=is_page, pieces=pieces, place=_place
-    ).strip()
+    page = template.render(answer=answer, question=question, is_page=is_page, pieces=pieces, place=_place)
+    return printable(page.strip())
 
 
 def _place(source: Any) -> str:

@@ -111,13 +111,16 @@ class Branch:
     def decode(
         self, order: Order, generation: Generation, until: Callable[[Generation], bool] | None = None
     ) -> Program[None]:
-        """Run to the end, streaming; or run until `until`, silently, since that text may be rolled back."""
+        """Run to the end, streaming; or until `until`, as a draft, since that text may be rolled back."""
         num_before = generation.num_output
         affordable = int(min(order.max_new_tokens, num_before + self.budget.remaining))
         self.job.backend.run(generation, affordable, until)
-        while generation.running and self.streams and until is None:
+        while generation.running and self.streams and (until is None or self.job.shows_drafts):
             text = generation.text
-            yield from self.show(order.transcript.settled(text))
+            if until is None:
+                yield from self.show(order.transcript.settled(text))
+            else:
+                yield from self.job.stream.draft(order.transcript.settled(text))
             yield Wait(lambda: not generation.running or generation.text != text)  # noqa: B023
         if generation.running:
             yield Wait(lambda: not generation.running)

@@ -9,6 +9,7 @@ from ..backends import Backend, Meter
 from ..chat.conversation import Conversation
 from ..chat.prompts import Prompt, build_prompt
 from ..chat.reply_parts import PartStream, Reader
+from ..checking.judge import Judge
 from ..critic import Retention
 from ..errors import ContextFullError
 from ..options import Options
@@ -28,6 +29,8 @@ class Job:
     reader: Reader
     library: Library | None  # None if the request does not search.
     heads: RewardHeads | None = None
+    judge: Judge | None = None  # None if the request checks nothing.
+    shows_drafts: bool = False
     grammar: Any = None  # The JSON schema that every answer is held to.
     opening: tuple[int, ...] = ()  # The tokens that we write before that JSON, such as "<tool_call>".
     meter: Meter = field(default_factory=Meter)

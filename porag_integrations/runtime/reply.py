@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ..backends import Confidence, Steer
-from ..results import Retrieval, Source, Token
+from ..results import Claim, Retrieval, Source, Token
 
 
 @dataclass
@@ -19,8 +19,9 @@ class Reply:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     confidences: list[Confidence] = field(default_factory=list)
-    support: float = 0.0  # The share of its words that its sources or the question hold.
+    support: float = 0.0  # Its worst claim's score. Unchecked, the share of its words that its sources hold.
     tokens: list[Token] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
     # These three are set in a scaler's answers only.
     preamble: str = ""  # The thinking that stood before `text`.
     value: str | None = None  # Its tool calls or its JSON, in one spelling.

@@ -1,12 +1,14 @@
 """One request's view of the documents: its filter on every search, and no search made twice."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..errors import PoragError
 from ..results import Passage, Searcher
 
 _SPARE_FOR_COPIES = 2
+_MIN_RERANKED = 12
 
 
 class Library:
@@ -15,6 +17,7 @@ class Library:
         self._where = where
         self.is_index = hasattr(searcher, "has_reranker")
         self.reranks: bool = getattr(searcher, "has_reranker", False)
+        self.is_multilingual: bool = getattr(searcher, "multilingual", False)
         self._found: dict[tuple[str, int, str | None], list[Passage]] = {}
         self._scores: dict[tuple[str, str], float] = {}
 
@@ -28,9 +31,25 @@ class Library:
         """The best `k` different passages."""
         return distinct(self.search(query, k + _SPARE_FOR_COPIES))[:k]
 
+    def ranked(self, query: str, k: int) -> list[Passage]:
+        """All that `best` chooses among, best first. It costs no more."""
+        depth = max(_MIN_RERANKED, 2 * (k + _SPARE_FOR_COPIES))
+        if not self.reranks:
+            return distinct(self.skim(query, depth))
+        found = self.skim(query, depth)
+        scored = [
+            replace(p, score=score) for p, score in zip(found, self.relevance(query, found), strict=True)
+        ]
+        return distinct(sorted(scored, key=lambda passage: -passage.score))
+
     def skim(self, query: str, k: int, mode: str = "hybrid") -> list[Passage]:
         """A cheap search with no reranking, where the source offers one."""
         return self._search(query, k, mode if self.is_index else None)
+
+    def within(self, source: str) -> "Library":
+        """The same view, of one document."""
+        only = {"source": source}
+        return Library(self._searcher, {"$and": [self._where, only]} if self._where else only)
 
     def relevance(self, query: str, passages: Sequence[Passage]) -> list[float]:
         """The reranker's scores, from 0 to 1. Only if `reranks`."""

@@ -8,7 +8,7 @@ from typing import Any
 from ..results import Answer, Event
 from .requests import Call
 
-_EXTRAS = ("sources", "retrievals", "candidates", "warnings")
+_EXTRAS = ("sources", "retrievals", "candidates", "warnings", "claims")
 _FINISH_REASONS = {"token_budget": "length", "time_limit": "length", "no_evidence": "stop"}
 
 Json = dict[str, Any]

@@ -173,7 +173,7 @@ def _within_limits(options: dict[str, Any], defaults: Plan, limits: ServerLimits
     scaler = chosen.scaler_policy
     wanted = {
         "max_new_tokens": chosen.answer_tokens,
-        "max_passages": chosen.max_passages,
+        "max_passages": chosen.passage_limit,
         "samples": chosen.samples or getattr(scaler, "samples", 0),
         "token_budget": chosen.token_budget or (math.inf if scaler else 0),
     }

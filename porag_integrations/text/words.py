@@ -4,6 +4,7 @@ import threading
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import regex
 import Stemmer
@@ -36,6 +37,7 @@ _ANSWER_WORD = regex.compile(
     rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[{_UNSPACED_SCRIPTS}]|[^\W\d_{_UNSPACED_SCRIPTS}]+"
 )
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
+_TRIMMED = regex.compile(r"(?s)\S(?:.*\S)?")
 _POSSESSIVE = regex.compile("['’]s$")
 _stemmers = threading.local()  # A stemmer may not be shared between threads.
 
@@ -128,13 +130,18 @@ def ends_sentence(text: str, following: str) -> bool:
     return tail[-1] != "." or not (_is_abbreviation(last) or is_list_number)
 
 
-def split_sentences(text: str) -> list[str]:
-    sentences, start = [], 0
+def sentence_ranges(text: str) -> list[tuple[int, int]]:
+    """Where each sentence starts and ends, without the space around it."""
+    cuts = [0]
     for found in regex.finditer(r"\s|(?<=[。！？]).", text):
-        if ends_sentence(text[start : found.start()], found[0]) or found[0] == "\n":
-            sentences.append(text[start : found.start()])
-            start = found.start()
-    return [sentence.strip() for sentence in [*sentences, text[start:]] if sentence.strip()]
+        if ends_sentence(text[cuts[-1] : found.start()], found[0]) or found[0] == "\n":
+            cuts.append(found.start())
+    trimmed = (_TRIMMED.search(text, start, end) for start, end in pairwise([*cuts, len(text)]))
+    return [found.span() for found in trimmed if found]
+
+
+def split_sentences(text: str) -> list[str]:
+    return [text[start:end] for start, end in sentence_ranges(text)]
 
 
 def _is_abbreviation(word: str) -> bool:

@@ -1,0 +1,50 @@
+"""The claims of a reply as it grows, and what `grounding="strict"` leaves of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..checking.claims import find_statements
+from ..checking.judge import Judge
+from ..results import Claim, Passage
+from ..text.words import ends_sentence
+
+
+class Ledger:
+    """Each sentence is judged once, so that a stream never has to take back what it has shown."""
+
+    def __init__(self, judge: Judge, question: str) -> None:
+        self._judge, self._question = judge, question
+        self._verdicts: dict[tuple[int, int], Claim | None] = {}
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some sentence could not be checked."""
+        return None in self._verdicts.values()
+
+    def claims(self, text: str, passages: Sequence[Passage], is_whole: bool = True) -> list[Claim]:
+        statements = find_statements(text, self._question)
+        if not is_whole and not ends_sentence(text, " "):
+            statements = [statement for statement in statements if statement.end < len(text.rstrip())]
+        for statement in statements:
+            if (statement.start, statement.end) not in self._verdicts:
+                self._verdicts[statement.start, statement.end] = self._judge.claim(text, statement, passages)
+        return [claim for s in statements if (claim := self._verdicts[s.start, s.end])]
+
+    def forget_after(self, num_chars: int) -> None:
+        self._verdicts = {place: claim for place, claim in self._verdicts.items() if place[1] <= num_chars}
+
+
+def only_supported(text: str, claims: Sequence[Claim], is_whole: bool = True) -> tuple[str, list[Claim]]:
+    """The text without its failing claims and what leads up to each, and the claims in their new places.
+
+    For an unfinished text, the result is a prefix of what the finished one will give.
+    """
+    kept, moved, position = "", [], 0
+    for claim in claims:
+        if claim.is_supported:
+            kept = (kept + text[position : claim.end]).lstrip()
+            moved.append(replace(claim, start=len(kept) - len(claim.text), end=len(kept)))
+        position = claim.end
+    if is_whole and len(moved) == len(claims):
+        kept = (kept + text[position:]).lstrip()
+    return kept, moved

@@ -1,0 +1,73 @@
+"""From a text to its claims, and from a question to whether the passages answer it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..errors import LoadError, PoragError
+from ..results import Claim, Passage
+from ..text.language import is_english
+from .answerability import Answerability, weigh
+from .checker import Checker, Entailment, Verdict
+from .claims import Statement
+from .encoders import ENTAILMENT_MODEL
+
+_STATUSES = ("supported", "unsupported", "contradicted")
+_ENGLISH_ONLY = (
+    "The claims cannot be checked: the default checker reads English only. Build the index with "
+    "multilingual=True, or pass checker=."
+)
+
+
+def refuse_to_go_on(reason: str) -> None:
+    """In place of a warning, for callers who want nothing that is unchecked."""
+    raise PoragError(reason)
+
+
+@dataclass
+class Judge:
+    """One request's use of a checker. A model that cannot be loaded costs a warning, never the answer."""
+
+    checker: Checker
+    warn: Callable[[str], None]
+    can_check: bool = True
+    can_weigh: bool = True
+    _weighed: dict[tuple[str, ...], Answerability] = field(
+        default_factory=dict
+    )  # A scaler's branches share it.
+
+    def claim(self, text: str, statement: Statement, passages: Sequence[Passage]) -> Claim | None:
+        """The verdict on a statement of `text`. None if it cannot be checked."""
+        if isinstance(self.checker, Entailment) and self.checker.model == ENTAILMENT_MODEL:
+            if not is_english(statement.text) or not any(map(_is_english, passages or [None])):
+                self.warn(_ENGLISH_ONLY)
+                return None
+        if not self.can_check:
+            return None
+        try:
+            status, score, quotes = Verdict(*self.checker.check(statement, passages))
+        except LoadError as error:
+            self.can_check = False
+            self.warn(f"The claims cannot be checked. {error}")
+            return None
+        if status not in _STATUSES or not 0 <= score <= 1:
+            raise PoragError(f"A checker must return one of {', '.join(_STATUSES)}, and a score from 0 to 1.")
+        start, end = statement.start, statement.end
+        return Claim(text[start:end], start, end, status, float(score), tuple(quotes))
+
+    def answerability(self, question: str, passages: Sequence[Passage], chain: float) -> Answerability | None:
+        """None if the models cannot tell: they read English only."""
+        if not self.can_weigh or not is_english(question) or not any(map(_is_english, passages or [None])):
+            return None
+        key = (question, *(passage.id for passage in passages))
+        try:
+            if key not in self._weighed:
+                self._weighed[key] = weigh(question, passages, chain)
+            return self._weighed[key]
+        except LoadError as error:
+            self.can_weigh = False
+            self.warn(f"Whether the documents hold the answer cannot be checked. {error}")
+            return None
+
+
+def _is_english(passage: Passage | None) -> bool:
+    return passage is None or is_english(passage.text)

@@ -1,0 +1,32 @@
+"""Whether an answer in any style is right, wrong or a refusal, and whether a wrong one carried a mark."""
+
+from collections.abc import Sequence
+
+from ..results import Answer
+from ..text.words import answer_words, terms
+
+_MAX_SHORT_WORDS = 6
+
+
+def holds_reference(text: str, reference: str) -> bool:
+    """A short reference must stand in the text. Of a long one, most of the content words must."""
+    ours, theirs = answer_words(text), answer_words(reference)
+    if theirs in (["yes"], ["no"]):
+        return ours[:1] == theirs
+    if f" {' '.join(theirs)} " in f" {' '.join(ours)} ":
+        return True
+    wanted = set(terms(reference))
+    return len(theirs) > _MAX_SHORT_WORDS and len(wanted & set(terms(text))) > len(wanted) / 2
+
+
+def outcome_scores(answer: Answer, references: Sequence[str]) -> dict[str, float]:
+    """`right`, `wrong` and `refused` add up to 1: where there is no answer, a refusal is right."""
+    is_refusal = answer.finish_reason == "no_evidence"
+    is_right = not references if is_refusal else any(holds_reference(answer.text, r) for r in references)
+    is_wrong = not is_right and not is_refusal
+    return {
+        "right": float(is_right),
+        "wrong": float(is_wrong),
+        "refused": float(is_refusal and not is_right),
+        "wrong_unmarked": float(is_wrong and all(claim.is_supported for claim in answer.claims)),
+    }
