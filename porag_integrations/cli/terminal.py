@@ -57,7 +57,9 @@ def short_path(path: str) -> str:
 
 
 def place_of(passage: Passage) -> str:
-    parts = [short_path(passage.source or passage.id), passage.page and f"page {passage.page}", passage.title]
+    parts = [short_path(passage.source or passage.id), passage.page and f"page {passage.page}"]
+    parts += [f"{name} {passage.metadata[name]}" for name in ("slide", "sheet") if name in passage.metadata]
+    parts.append(passage.title)
     return one_line(", ".join(str(part) for part in parts if part))
 
 

@@ -80,6 +80,24 @@ def test_justified_columns_are_no_table_however_wide_their_spaces(column_width):
     assert shown([draw]).split() == (2 * text).split()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Visitors must sign in at the|desk and wear a badge.|Drivers wait in the yard and|call the store.",
+        "Visitors must sign in at|Reception, near Gate Two.|Parking for staff is on|Level 3 until Monday.",
+        "The pump is serviced in May.|Never run it dry.|The crane is tested in June.|Only Bo drives it.",
+    ],
+)
+def test_short_columns(text):
+    lines = text.split("|")
+    assert shown(cells([lines[::2], lines[1::2]], xs=(60, 320))).split() == " ".join(lines).split()
+
+
+def test_a_small_table_of_words_with_empty_cells():
+    rows = [("Name", "Allergy", "Diet"), ("Ana", "nuts", ""), ("Bo", "", "vegan")]
+    assert shown(cells(rows)) == "Name: Ana; Allergy: nuts\nName: Bo; Diet: vegan"
+
+
 def test_a_single_row_after_a_page_break_keeps_its_labels():
     rows = [("Item", "Paid out", "Paid in"), ("Rent", "640.00", ""), ("Fee", "", "9.00"), ("Oil", "3.00", "")]
     last = [*cells([("Refund", "", "75.00")], top=500), (60, 470, FERRY)]
@@ -155,6 +173,12 @@ def test_merged_cells_of_a_ruled_table():
             id="underscore",
         ),
         pytest.param([(60, 700, "Tanks . . . . . . . . 4")], "Tanks ... 4", id="leader"),
+        pytest.param([(60, 700, "10"), (72.3, 705, "6"), (78.5, 700, " t")], "10⁶ t", id="raised only"),
+        pytest.param(
+            [(60, 700, "cost-"), (60, 686, "effective in 1990-"), (60, 672, "1995")],
+            "cost-effective in 1990-1995",
+            id="compound",
+        ),
         pytest.param([(60, 700, "H"), (68, 698, "2", 7), (72, 700, "O")], "H₂O", id="subscript"),
         pytest.param(
             [(60, 700, "6030 days"), lambda canvas: canvas.line(60, 703, 60 + width("60"), 703)],
@@ -223,6 +247,11 @@ def test_running_lines_are_read_once_and_interrupt_no_sentence(tmp_path):
         2: "Keys go back.",
         3: "Pets need consent.",
     }
+
+
+def test_a_running_footer_under_a_page_of_one_line():
+    first = [(60, 80, "The tenant must pay"), (60, 40, "Acme Ltd - Page 1")]
+    assert "must pay two months." in shown(first, [(60, 780, "two months."), (60, 40, "Acme Ltd - Page 2")])
 
 
 def test_lines_that_only_look_alike_are_no_running_headers():

@@ -1,5 +1,6 @@
 """Cutting a page into regions in the order of reading, so that each column of text is read whole."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,16 +12,19 @@ from .lines import Phrase, lines_of, reads_leftwards
 _PROSE_WIDTH = 9
 _BREAK = 3.5
 _MIN_LINES = 2
+_OPEN_END = re.compile(r".*\w[,-]|a|an|the|and|or|of|to|at|in|on|for|with|by|is|are")
 
 
 def _gutters(phrases: list[Phrase]) -> list[float]:
-    """Places just outside an edge that several long lines share."""
+    """Places just outside an edge that a long line shares with others."""
     long = [phrase for phrase in phrases if phrase.right - phrase.left > _PROSE_WIDTH * phrase.size]
-    if reads_leftwards(long):
-        edges = Counter(round(phrase.right) + 3 for phrase in long)
-    else:
-        edges = Counter(round(phrase.left) - 3 for phrase in long)
-    return [edge for edge, count in edges.most_common(8) if count >= _MIN_LINES]
+    leftwards = reads_leftwards(long)
+
+    def edge_of(phrase: Phrase) -> int:
+        return round(phrase.right) + 3 if leftwards else round(phrase.left) - 3
+
+    counts = Counter(map(edge_of, phrases))
+    return [edge for edge, _ in Counter(map(edge_of, long)).most_common(8) if counts[edge] >= _MIN_LINES]
 
 
 def _stretches(phrases: list[Phrase], gutter: float) -> Iterator[list[Phrase]]:
@@ -41,9 +45,11 @@ def _is_wide(lines: list[Phrase]) -> bool:
 
 
 def _runs_on(lines: list[Phrase]) -> bool:
-    """Lines of prose begin in mid-sentence, and a table's cells with a capital or a figure."""
+    """Lines of prose begin or end in mid-sentence. A table's cells begin with a capital or a figure."""
     starts = [line.words[0].text[0] for line in lines]
-    return sum(letter.isalpha() and not letter.isupper() for letter in starts) >= 0.25 * len(lines)
+    num_open_starts = sum(letter.isalpha() and not letter.isupper() for letter in starts)
+    num_open_ends = sum(bool(_OPEN_END.fullmatch(line.words[-1].text)) for line in lines)
+    return max(num_open_starts, num_open_ends) >= 0.25 * len(lines)
 
 
 def _are_columns(left: list[Phrase], right: list[Phrase]) -> bool:
@@ -52,7 +58,9 @@ def _are_columns(left: list[Phrase], right: list[Phrase]) -> bool:
     fewer, more = sorted(sides, key=len)
     if len(fewer) < _MIN_LINES:
         return False
-    if all(map(_is_wide, sides)) and all(map(_runs_on, sides)):
+    # A table of sentences would have a header, which is none.
+    are_sentences = all(line.words[-1].text.endswith(".") for side in sides for line in side)
+    if all(map(_is_wide, sides)) and (are_sentences or all(map(_runs_on, sides))):
         return True
     # A table's cells share their baselines, and a side bar's lines do so only by chance.
     level = sum(any(abs(line.baseline - other.baseline) < 1 for other in more) for line in fewer)

@@ -17,8 +17,21 @@ from .page import Page, usual_size
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _BROKEN_WORD = re.compile(r"([\w-]*[^\W\d])[-‐]$")
+_BROKEN_RANGE = re.compile(r"\d[-–]\d")
 # Words that start compounds far more often than they start longer words.
 _COMPOUND_STARTS = {"long", "short", "high", "low", "full", "well", "self", "non", "third", "cross", "half"}
+_COMPOUND_STARTS |= {"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"}
+_COMPOUND_ENDS = {
+    "based",
+    "related",
+    "specific",
+    "effective",
+    "making",
+    "owned",
+    "friendly",
+    "driven",
+    "term",
+}
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー。、，]{2}")
 _LIST_ITEM = re.compile(r"(•|\(?[a-z][.)]) ")
 # Not those of mathematics, whose large signs are no headings.
@@ -43,6 +56,8 @@ class _Joiner:
         start, end = start.lower(), end.lower()
         if start + end in self._spellings:
             return False
+        if end in _COMPOUND_ENDS and len(start) > 3:
+            return True
         are_two_words = start in _COMPOUND_STARTS or (len(start) > 4 and {start, end} <= self._spellings)
         return f"{start}-{end}" in self._spellings or (are_two_words and len(end) > 3)
 
@@ -51,6 +66,8 @@ class _Joiner:
             if rest[0] in ("and", "or", "und", "oder"):  # As in "pre- and post-war".
                 return f"{first} {second}"
             return first + second if self._keeps_hyphen(broken[1], rest[0]) else first[:-1] + second
+        if _BROKEN_RANGE.fullmatch(first[-2:] + second[:1]):
+            return first + second
         if is_wrapped and _UNSPACED.fullmatch(first[-1:] + second[:1]):
             return first + second
         runs_on = (is_wrapped or second[:1].islower()) and not _LIST_ITEM.match(second)
@@ -100,7 +117,9 @@ class _Flow:
     def _rows(self, table: Table, earlier: list[tuple[Span, str]]) -> Iterator[str]:
         rows = [[self._join.lines(cell) for cell in row] for row in table.rows]
         # Lists, contents and code line up too, so without rules only evidence makes a header.
-        header = find_header(rows, presumed=(table.is_ruled or len(rows) > 3) and len(table.columns) > 2)
+        has_empty_cells = all(rows[0]) and not all(map(all, rows))
+        is_plainly_table = table.is_ruled or len(rows) > 3 or has_empty_cells
+        header = find_header(rows, presumed=is_plainly_table and len(table.columns) > 2)
         names = column_names(rows[header.start : header.stop])
         inherited = _inherited_names(table, earlier)
         if any(inherited) and not find_header(rows, presumed=False) and names != inherited:

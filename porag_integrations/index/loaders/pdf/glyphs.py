@@ -205,24 +205,34 @@ def words_of(glyphs: list[Word]) -> list[Word]:
             runs[-1].append(glyph)
         else:
             runs.append([glyph])
-    return [_word(run) for run in runs]
+    words = [_word(run) for run in runs]
+    for before, word in pairwise(words):
+        is_shifted = 0.2 * word.size < abs(word.baseline - before.baseline) < 0.55 * word.size
+        is_attached = word.size == before.size and abs(word.left - before.right) < 0.15 * word.size
+        if is_shifted and is_attached and len(word.text) <= 3:
+            word.size *= 0.7  # Some programs raise an exponent without making it smaller.
+    return words
 
 
 def _drawn_once(glyphs: list[Word]) -> list[Word]:
     """Bold type and shadows are sometimes made by printing a text again, a little to one side."""
-    kept: list[Word] = []
-    nearby: dict[tuple[str, int], list[Word]] = defaultdict(list)
-    for glyph in glyphs:
-        column = int(glyph.left // 4)
-        reach = min(0.1 * glyph.size, 0.4 * (glyph.right - glyph.left))
-        is_copy = any(
-            abs(other.left - glyph.left) < reach and abs(other.baseline - glyph.baseline) < 0.1 * glyph.size
-            for other in nearby[glyph.text, column]
-        )
-        # The two letters of an "ff" ligature are in the very same place.
-        if is_copy and (kept[-1].left, kept[-1].right) != (glyph.left, glyph.right):
-            continue
-        kept.append(glyph)
-        for neighbour in {int((glyph.left - reach) // 4), column, int((glyph.left + reach) // 4)}:
-            nearby[glyph.text, neighbour].append(glyph)
-    return kept
+    places_by_letter: dict[str, list[int]] = defaultdict(list)
+    for place, glyph in enumerate(glyphs):
+        places_by_letter[glyph.text].append(place)
+    copies = set()
+    for places in places_by_letter.values():
+        places.sort(key=lambda place: glyphs[place].left)
+        for rank, place in enumerate(places):
+            glyph = glyphs[place]
+            reach = min(0.1 * glyph.size, 0.4 * (glyph.right - glyph.left))
+            for later_rank in range(rank + 1, len(places)):
+                other_place = places[later_rank]
+                other = glyphs[other_place]
+                if other.left - glyph.left >= reach:
+                    break
+                if abs(other.baseline - glyph.baseline) >= 0.1 * glyph.size:
+                    continue
+                # The two letters of an "ff" ligature are in the very same place.
+                if other_place != place + 1 or other.left != glyph.left:
+                    copies.add(max(place, other_place))
+    return [glyph for place, glyph in enumerate(glyphs) if place not in copies]

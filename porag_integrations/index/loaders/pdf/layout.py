@@ -37,7 +37,7 @@ def _paragraphs(items: list[Table | Line]) -> list[Table | Paragraph]:
         if not (isinstance(last, Paragraph) and is_near and abs(last.size - main.size) < 0.1 * main.size):
             result.append(last := Paragraph([], [], main.size))
         last.lines.append(line_text(item))
-        is_long = item[-1].right - item[0].left > 12 * main.size
+        is_long = item[-1].right - item[-1].left > 12 * main.size
         last.is_full.append(is_long and right - item[-1].right < 3 * main.size)
         baseline = main.baseline
     return result

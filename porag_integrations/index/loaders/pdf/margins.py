@@ -52,7 +52,7 @@ def take_running_lines(pages: list[Page]) -> list[list[str]]:
     for number, page in enumerate(pages):
         lines, height = lines_of(phrases_of(page.words)), page.bottom - page.top
         top = _outermost(lines, page.top, height)
-        bottom = _outermost(lines[len(top) :][::-1], page.bottom, height)
+        bottom = _outermost(lines[::-1], page.bottom, height)
         for line in top + bottom[::-1]:
             candidates.append((number, line, set(_keys(line, number, body_size, line in bottom))))
     counts = Counter(key for key, _ in {(key, number) for number, _, keys in candidates for key in keys})
