@@ -1,6 +1,7 @@
 """How well tables are found, and what reading a PDF costs beside embedding it.
 
     python benchmarks/documents.py --tatqa DATA/tatqa
+    python benchmarks/documents.py --tables
     python benchmarks/documents.py --pdf manual.pdf
 
 Times are CPU time on one thread, with the parsers' process included. The PDF needs 300 pages or more.
@@ -15,6 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import docx
+import openpyxl
 import psutil
 import pypdfium2
 import torch
@@ -58,6 +61,36 @@ def tatqa(folder: Path) -> None:
     print(f"A passage of it holds the answer: {has_answer} of the {num_quoted} whose answer is one span")
 
 
+def save_tables(rows: list[list[str]], folder: Path) -> None:
+    (folder / "parts.csv").write_text("\n".join(map(",".join, rows)))
+    (folder / "parts.html").write_text("<table>" + "".join("<tr><td>" + "<td>".join(row) for row in rows))
+    ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    (folder / "parts.md").write_text("\n".join(f"| {' | '.join(row)} |" for row in ruled))
+    book, document = openpyxl.Workbook(), docx.Document()
+    table = document.add_table(0, len(rows[0]))
+    for row in rows:
+        book.active.append(row)
+        for cell, text in zip(table.add_row().cells, row, strict=True):
+            cell.text = text
+    book.save(folder / "parts.xlsx")
+    document.save(str(folder / "parts.docx"))
+
+
+def tables() -> None:
+    header = ["Part", "Depot", "Stock"]
+    rows = [[f"P-{1000 + number}", f"Quay {number % 7}", str(7 * number % 991)] for number in range(500)]
+    part = rows[-1][0]
+    with tempfile.TemporaryDirectory() as folder:
+        save_tables([header, *rows], Path(folder))
+        for file in sorted(Path(folder).iterdir()):
+            with Index(device="cpu") as index:
+                index.add(file)
+                found = [passage.titled_text for passage in index.search(f"What is the stock of {part}?", 4)]
+            ranks = [rank for rank, text in enumerate(found, 1) if part in text]
+            has_header = bool(ranks) and all(name in found[ranks[0] - 1] for name in header)
+            print(f"{file.suffix}: the last row is at rank {ranks}; with its header: {has_header}")
+
+
 def save_pages(source: Path, pages: range, target: Path) -> Path:
     with pypdfium2.PdfDocument(source) as whole, pypdfium2.PdfDocument.new() as part:
         part.import_pages(whole, list(pages))
@@ -85,12 +118,15 @@ def pdf(source: Path, embeds: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tatqa", type=Path, help="A folder with dev.jsonl and corpus_dev.jsonl.")
+    parser.add_argument("--tables", action="store_true", help="Ask for the last of 500 rows.")
     parser.add_argument("--pdf", type=Path, help="A PDF with a text layer.")
     parser.add_argument("--read-only", action="store_true", help="Do not embed the PDF.")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     if arguments.tatqa:
         tatqa(arguments.tatqa)
+    if arguments.tables:
+        tables()
     if arguments.pdf:
         pdf(arguments.pdf, not arguments.read_only)
 
