@@ -104,8 +104,12 @@ def pdf(source: Path, embeds: bool) -> None:
         few = save_pages(source, range(0, MANY_PAGES, MANY_PAGES // FEW_PAGES), Path(folder, "few.pdf"))
         many = save_pages(source, range(MANY_PAGES), Path(folder, "many.pdf"))
         extract_text(few)  # Imports the parser.
-        short = statistics.median(cpu_seconds(lambda: extract_text(few)) for _ in range(3))
-        long = statistics.median(cpu_seconds(lambda: extract_text(many)) for _ in range(3))
+        # Equal work in turns, so that a change in the machine's speed falls on both.
+        repeats, shorts, longs = MANY_PAGES // FEW_PAGES, [], []
+        for _ in range(3):
+            shorts += [cpu_seconds(lambda: extract_text(few)) for _ in range(repeats)]
+            longs.append(cpu_seconds(lambda: extract_text(many)))
+        short, long = statistics.mean(shorts), statistics.mean(longs)
         print(f"Reading {FEW_PAGES} pages: {short:.2f} s; {MANY_PAGES}: {long:.2f} s ({long / short:.1f}x)")
         if not embeds:
             return
