@@ -6,6 +6,7 @@ by more than the time limit.
 
 import atexit
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -129,6 +130,8 @@ def serve() -> None:
     os.dup2(2, 1)
     # Pages that never close their tags nest thousands deep.
     sys.setrecursionlimit(50_000)
+    # A long document is millions of small objects, which the collector would visit again and again.
+    gc.set_threshold(100_000)
     requests = os.fdopen(0, "rb")
     while requests.peek(1):
         function, arguments, limits = pickle.load(requests)
