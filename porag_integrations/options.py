@@ -46,7 +46,7 @@ class Options(BaseModel, frozen=True):
     index: Annotated[Any, BeforeValidator(as_searcher)] = option(
         None, "An `Index`, a framework's retriever, or any object with `search(query, k, where)`")
     retrieval: Policy = option(
-        None, "`atlas` (default with an index), `once`, `none`, `mlag`, `dragin`, `flare`, `atlas_paper`", True)
+        None, "`atlas` (with an index), `once`, `none`, `mlag`, `dragin`, `flare` or `atlas_paper`", True)
     max_passages: int | None = option(
         None, "The most passages read: 6, or 16 for a summary, a comparison or a list", True, ge=1, le=200)
     where: InstanceOf[Mapping] | None = option(None, "A metadata filter for every search")

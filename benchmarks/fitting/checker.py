@@ -94,7 +94,7 @@ def examples(data: Path) -> Iterator[Example]:
 
 
 def padded(data: Path) -> Iterator[Example]:
-    """A true start with an end from another answer, as a model goes on from what it read to what it recalls."""
+    """A true start with another answer's end, as a model goes on from what it read to what it recalls."""
     dice = random.Random(1)
     for name in ("clapnq", "mtrag"):
         answers = [(find_statements(item.answers[0]), passages) for item, passages in _answered(data, name)]

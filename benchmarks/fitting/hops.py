@@ -60,7 +60,11 @@ def steps(case: Case, model: Logistic | None) -> Iterator[tuple[Features, bool]]
     chosen: list[Passage] = []
     while len(chosen) < _PASSAGES and (rows := pool.features(chosen, need)):
         found = {passage.source for passage in chosen if item.is_evidence(passage)}
-        labels = [item.is_evidence(passage) and passage.source not in found for passage, _ in rows]
+        if not item.quote:  # Evidence is named by document, so nothing is known of its other passages.
+            rows = [(passage, features) for passage, features in rows if passage.source not in found]
+        if not rows:
+            return
+        labels = [item.is_evidence(passage) for passage, _ in rows]
         yield from zip((features for _, features in rows), labels, strict=True)
         scores = labels if model is None else [model(features) for _, features in rows]
         chosen.append(rows[int(np.argmax(scores))][0])

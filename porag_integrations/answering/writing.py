@@ -93,7 +93,7 @@ class _Writer:
         )
 
     def _write_until_hop(self) -> Program[Reply | None]:
-        """Write to the end and return the reply; or roll back and return None, now that more has been read."""
+        """Write to the end and return the reply; or roll back and return None, having read more."""
         generation, policy = self.generation, self.plan.retrieval_policy
         start = len(generation.tokens)
         while self._holds_sentences() and generation.finish_reason is None:
@@ -164,7 +164,7 @@ class _Writer:
             span.reader_answer = self.reading.answerability
 
     def _early_end(self, span: Span) -> Reply | None:
-        """An answer ends where it starts to loop, and one that opens by saying that it has none is a refusal."""
+        """An answer ends where it starts to loop. One that opens by admitting ignorance is a refusal."""
         if self.ledger is None:
             return None
         before, now = self._said(span.committed_text), self._said(span.committed_text + span.text)
@@ -304,7 +304,7 @@ class _Writer:
 
 
 def _score(span: Span) -> float:
-    """Of its worst claim. Two supported drafts tie, so that the one which was written with more in view wins."""
+    """Of its worst claim. Two supported drafts tie, and the one written with more in view wins."""
     return min((1.0 if claim.is_supported else claim.score for claim in span.claims or ()), default=1.0)
 
 

@@ -26,7 +26,7 @@ class Once:
 class Adaptive(Checked):
     """Draft a sentence; if a trigger fires, search, roll back and write it again.
 
-    With a `chain`, the evidence is gathered before writing. Without, the first search brings half the passages.
+    With a `chain`, the evidence is gathered before writing. Without, a search brings half the passages.
     """
 
     triggers: Sequence[Trigger] = (Mlag(), Coverage())  # The first that fires is reported.

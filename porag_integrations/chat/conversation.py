@@ -100,7 +100,7 @@ class Conversation:
 
     @cached_property
     def own_passages(self) -> list[Passage]:
-        """What the caller has told the model, as passages that can bear out a claim. Questions tell nothing."""
+        """What the caller has told the model, as passages for the checker. Questions tell nothing."""
         passages = []
         for place, message in enumerate(self.messages):
             text = message["content"]

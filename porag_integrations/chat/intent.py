@@ -24,10 +24,10 @@ _FILLER = r"there|everyone|again|so much|very much|a lot|today|later|that helps|
 _SMALL_TALK = re.compile(rf"(?:{_PLEASANTRY})(?: (?:{_PLEASANTRY}|{_FILLER}))*")
 _REWORKING = frozenset(
     terms(
-        "please make say tell explain write rewrite rephrase repeat translate summarise summarize shorten "
-        "elaborate continue go give put answer reply shorter longer simpler simply briefly detail bullet points "
-        "list table sentence words one two three mean sure sorry said last example plain english german french "
-        "spanish italian portuguese dutch chinese japanese"
+        "please make say tell explain write rewrite rephrase repeat translate summarise summarize "
+        "shorten elaborate continue go give put answer reply shorter longer simpler simply briefly detail "
+        "bullet points list table sentence words one two three mean sure sorry said last example plain "
+        "english german french spanish italian portuguese dutch chinese japanese"
     )
 )
 _CONTINUES = re.compile(

@@ -68,7 +68,7 @@ class Entailment(Checked):
         whole = in_words(sorted(premise, key=lambda fact: (order[fact.passage.id], fact.start)))
         said = word_terms(text)
         closeness = len(said & word_terms(in_words([closest]))) / max(len(said), 1)
-        # Several sentences together seem to entail any mixture of their words, so the closest is read alone too.
+        # Several sentences seem to entail any mixture of their words, so the closest is read alone too.
         premises = [whole, in_words([closest])] if len(premise) > 1 and closeness >= 0.5 else [whole]
         readings = entailment(self.model, [(premise_text, text) for premise_text in premises])
         entailed, contradicted = max(entailed for entailed, _ in readings), readings[0][1]

@@ -9,17 +9,19 @@ _BULLET = re.compile(r"(?:[-*+•>]|\d{1,2}[.)]|step \d+[:.])\s+", re.I)
 _LIST_NUMBER = re.compile(r"^\d{1,2}\.$|: 1\.$")  # Of a list that runs on within a line.
 _HEADING = re.compile(r"#{1,6} .*|\*\*[^*]*\*\*:?|```\w*|[\s|:=-]*")
 _COURTESY = re.compile(
-    r"(?:sure|certainly|of course|ok(?:ay)?|great question)\W*$|(?:i )?hope (?:this|that)|(?:please )?let me know"
-    r"|feel free to ask|if you have any (?:\w+ )?questions|i'd be happy|thank you|you're welcome|good luck",
+    r"(?:sure|certainly|of course|ok(?:ay)?|great question)\W*$|(?:i )?hope (?:this|that)"
+    r"|(?:please )?let me know|feel free to ask|if you have any (?:\w+ )?questions|i'd be happy|thank you"
+    r"|you're welcome|good luck",
     re.I,
 )
 _TEXTS = r"(?:passages?|documents?|texts?|context|sources?|facts?|information)"
 _GIVEN = r"(?:the |these |this )?(?:given |provided |above )?"
 _ATTRIBUTION = re.compile(
     rf"(?:according to|based on|as (?:\w+ ){{0,2}}in) {_GIVEN}{_TEXTS}(?: given| provided)?(?: \d+)?,?\s*"
-    rf"|{_GIVEN}{_TEXTS}(?: \d+)? (?:also )?(?:states?|says?|mentions?|suggests?|explains?|notes?)(?: that)?\s+"
-    r"|\s*[(\[](?:passages? )?\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]|^(?:the )?answer(?: is|:)\s+"
-    r"|\*\*|`",
+    rf"|{_GIVEN}{_TEXTS}(?: \d+)? (?:also )?"
+    r"(?:states?|says?|mentions?|suggests?|explains?|notes?)(?: that)?\s+"
+    r"|\s*[(\[](?:passages? )?\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]"
+    r"|^(?:the )?answer(?: is|:)\s+|\*\*|`",
     re.I,
 )
 _ADMISSION = re.compile(
@@ -103,7 +105,7 @@ def _first(sentence: str, start: int, end: int, question: str) -> Statement:
 
 
 def as_statement(question: str, answer: str) -> str:
-    """ "Who built it" and "Ada" give "Ada built it."; "When was it built" and "1902" give "it built 1902."."""
+    """The answer takes the question word's place, or follows: "Ada built it.", "it built 1902."."""
     asked = question.strip().rstrip("?？ ")
     if (wh := _WH_PHRASE.search(asked)) is None:
         return f"{asked}: {answer}."

@@ -53,7 +53,7 @@ def entailment(name: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float,
 
 @dataclass(frozen=True)
 class Extract:
-    """The characters of a text that best answer a question. `margin` is their logit less that of no answer."""
+    """The characters that best answer a question. `margin` is their logit less that of no answer."""
 
     margin: float
     start: int

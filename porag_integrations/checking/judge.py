@@ -37,10 +37,10 @@ class Judge:
 
     def claim(self, text: str, statement: Statement, passages: Sequence[Passage]) -> Claim | None:
         """The verdict on a statement of `text`. None if it cannot be checked."""
-        if isinstance(self.checker, Entailment) and self.checker.model == ENTAILMENT_MODEL:
-            if not is_english(statement.text) or not any(map(_is_english, passages or [None])):
-                self.warn(_ENGLISH_ONLY)
-                return None
+        reads_english_only = isinstance(self.checker, Entailment) and self.checker.model == ENTAILMENT_MODEL
+        if reads_english_only and not _is_english(statement.text, passages):
+            self.warn(_ENGLISH_ONLY)
+            return None
         if not self.can_check:
             return None
         try:
@@ -56,7 +56,7 @@ class Judge:
 
     def answerability(self, question: str, passages: Sequence[Passage], chain: float) -> Answerability | None:
         """None if the models cannot tell: they read English only."""
-        if not self.can_weigh or not is_english(question) or not any(map(_is_english, passages or [None])):
+        if not self.can_weigh or not _is_english(question, passages):
             return None
         key = (question, *(passage.id for passage in passages))
         try:
@@ -69,5 +69,5 @@ class Judge:
             return None
 
 
-def _is_english(passage: Passage | None) -> bool:
-    return passage is None or is_english(passage.text)
+def _is_english(text: str, passages: Sequence[Passage]) -> bool:
+    return is_english(text) and (not passages or any(is_english(passage.text) for passage in passages))

@@ -56,7 +56,7 @@ class RunFolder:
         return settings
 
     def options_of_its_release(self) -> dict[str, Any]:
-        """For a run that began before claims were checked, the defaults of that time, so that its rows agree."""
+        """For a run that began before claims were checked, the defaults of then, so that its rows agree."""
         if not self._rows.exists() or not self._rows.stat().st_size:
             return {}
         options = self.settings().get("settings", {}).get("options", {})

@@ -26,12 +26,14 @@ class Chain(Checked):
     """Searches on from each passage chosen, if the question needs several with more than `threshold`.
 
     It reads no passage whose chance of adding evidence is under `min_probability`. Those under
-    `keep_probability` are reported as doubtful.
+    `keep_probability` are reported as doubtful. Where passages compete, the chance of one from a section
+    already chosen counts `repeat_weight` times.
     """
 
     threshold: Share = 0.5
     min_probability: Share = 0.01
     keep_probability: Share = 0.1
+    repeat_weight: Share = 0.2
 
     def scaled(self, factor: float) -> "Chain":
         return replace(self, threshold=harder(self.threshold, factor))
@@ -40,10 +42,8 @@ class Chain(Checked):
         gathered = Gathered(pool.need(), [(question, [])])
         found_by = {passage.id: 0 for passage in pool.passages}  # The place in `searches`.
         chosen: list[Passage] = []
-        while len(chosen) < limit and (chances := pool.chances(chosen, gathered.need)):
-            best, chance = chances[0]
-            if chosen and chance < self.min_probability:
-                break
+        while len(chosen) < limit and (choice := self._next(pool, chosen, gathered.need)):
+            best, chance = choice
             if chosen and chance < self.keep_probability:
                 gathered.doubtful.append(best.id)
             chosen.append(best)
@@ -52,3 +52,16 @@ class Chain(Checked):
                 gathered.searches.append((pool.follow(best), []))
                 found_by = {p.id: len(gathered.searches) - 1 for p in pool.passages} | found_by
         return gathered
+
+    def _next(self, pool: Pool, chosen: list[Passage], need: float) -> tuple[Passage, float] | None:
+        sections = {(passage.source, passage.page, passage.title) for passage in chosen if passage.source}
+
+        def priority(candidate: tuple[Passage, float]) -> float:
+            passage, chance = candidate
+            is_repeat = (passage.source, passage.page, passage.title) in sections
+            return chance * self.repeat_weight if is_repeat else chance
+
+        least = self.min_probability if chosen else 0.0
+        return max(
+            (pair for pair in pool.chances(chosen, need) if pair[1] >= least), key=priority, default=None
+        )

@@ -65,7 +65,6 @@ class Ties:
         # Rarity among the candidates: what they all share cannot tell them apart.
         self._counts = Counter(term for text in texts for term in text.terms)
         self._pair_counts = Counter(pair for text in texts for pair in text.pairs)
-        self._sources = Counter(passage.source for passage in pool)
         self._size = len(pool)
 
     def share(self, wanted: set[str], held: set[str]) -> float:
@@ -85,7 +84,6 @@ class Ties:
         others = [text for text in earlier if not subject <= set(text.subject.split())]
         links = [(text, self._link(text, own)) for text in others]
         named = [text for text in earlier if self.is_asked(text)]
-        is_same_source = any(other.source and other.source == passage.source for other in chosen)
         return {
             "coverage": self.share(asked, own.terms),
             "added_coverage": self.share(asked, own.terms - covered),
@@ -95,8 +93,6 @@ class Ties:
             "subject_share": self.share(subject, asked),
             "new_subject_asked": self.is_asked(own) * self.share(subject, asked - covered),
             "repeats_subject": len(others) < len(earlier),
-            # It says nothing where all the candidates come from one document.
-            "same_source": is_same_source * (1 - self._sources[passage.source] / self._size),
             "link": max((link for _, link in links), default=0.0),
             "link_from_asked": max((link for text, link in links if text in named), default=0.0),
             "link_from_first": max((link for text, link in links if text is earlier[0]), default=0.0),
@@ -107,7 +103,7 @@ class Ties:
         }
 
     def _link(self, source: Text, target: Text) -> float:
-        """How clearly one names the other's subject. Words of the question tie nothing: all candidates have them."""
+        """How clearly one names the other's subject. The question's own words tie nothing."""
         subject = set(target.subject.split())
         if not subject - self.question.terms:
             return 0.0

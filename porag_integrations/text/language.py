@@ -22,7 +22,7 @@ def _foreign_stop_words() -> list[frozenset[str]]:
 
 
 def is_english(text: str) -> bool:
-    """True unless another script, or another language's stop words, prevail. Code and names count as English."""
+    """True unless another script or another language's stop words prevail. So code and names pass."""
     sample = text[:_SAMPLE_CHARS]
     num_letters = len(regex.findall(r"\p{L}", sample))
     # One Chinese character says as much as several Latin letters.

@@ -17,7 +17,7 @@ from tests.scripted import scripted, tiny_rag
 
 TEXTS = {
     "snapshots": "Snapshots load only on the very same version. They are compressed with Zstandard.",
-    "server": "Start the server with brisk serve. It reads its settings from brisk.toml and logs to the console.",
+    "server": "Start the server with brisk serve. It reads its settings from brisk.toml.",
     "library": "Libraries must never call patch_all(); they should make their own context.",
     "lease": "Notice must be given 60 days before the lease ends. The deposit is returned within 30 days.",
     "backups": "Backups are written to the cellar disk every night.",
