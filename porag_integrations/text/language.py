@@ -31,4 +31,5 @@ def is_english(text: str) -> bool:
     words = [word.text.lower() for word in find_words(sample)]
     num_english = sum(word in STOP_WORDS and len(word) > 2 for word in words)
     num_foreign = max(sum(word in stop_words for word in words) for stop_words in _foreign_stop_words())
+    num_foreign += sum(word.islower() and not word.isascii() for word in sample.split() if word.isalpha())
     return num_foreign <= max(num_english, 1) or num_foreign < _MIN_FOREIGN_SHARE * len(words)
