@@ -22,9 +22,10 @@ def found(rag: Porag, name: str, items: list[sets.Item], index: Any) -> None:
     items = [item for item in items if item.evidence]
 
     def read(question: Any, **options: Any) -> Any:
-        return rag._read_first(question, {"index": index, "grounding": "off", "min_relevance": 0, **options})[
-            0
-        ]
+        reading, _ = rag._read_first(
+            question, {"index": index, "grounding": "off", "min_relevance": 0, **options}
+        )
+        return reading
 
     def share(readings: list[Any]) -> float:
         return fmean(item.is_covered_by(r.sources) for item, r in zip(items, readings, strict=True))

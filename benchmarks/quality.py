@@ -71,7 +71,7 @@ class Suite:
 
 
 _HOTPOT = ("hotpotqa", "hotpotqa/dev.json")
-_TWO = _modes("once", "atlas")
+_TWO = _modes("once", "mlag")
 _THREE = _TWO | {"no model": {"retrieval": NO_MODEL}}
 _GOLD = {"retrieval": "once", "corpus": "gold"}
 _HALF = {"retrieval": "once", "kv_compression": 0.5}
@@ -123,7 +123,7 @@ def run(data: Path, out: Path, name: str, limit: int | None, dtype: str | None) 
     suite = SUITES[name]
     dataset = load_dataset(suite.dataset, data / suite.file)
     index = Memo(out).index(f"{suite.file.replace('/', '-')}-{suite.titles}", dataset, suite.titles)
-    rag = Porag(suite.model, index, dtype=dtype, max_passages=4, prefix_cache_bytes=8 << 30)
+    rag = Porag(suite.model, index, dtype=dtype, max_passages=4, grounding="off", prefix_cache_bytes=8 << 30)
     # Evicted caches are not reused, so this leaves the prompt's examples for the methods that evict.
     rag.ask("Why?", retrieval="once", max_passages=1, max_new_tokens=1, answer_style="short", min_relevance=0)
     total = limit or max(table.num_questions for table in suite.tables)
@@ -131,7 +131,7 @@ def run(data: Path, out: Path, name: str, limit: int | None, dtype: str | None) 
         end = min(done + QUESTIONS_PER_TURN, total)
         for table in suite.tables:
             # The others can reuse ATLAS's caches, but theirs lack the hidden states that it needs.
-            for method, options in sorted(table.methods.items(), key=lambda pair: pair[0] != "atlas"):
+            for method, options in sorted(table.methods.items(), key=lambda pair: pair[0] != "mlag"):
                 if len(read_rows(out / name / method)) < end <= table.num_questions:
                     evaluate(rag, dataset, out / name / method, limit=end, index=index, **options)
         print(f"{name}: {end} of {total}", flush=True)

@@ -49,7 +49,7 @@ def cases(items: list[sets.Item], count: int, offset: int) -> Iterator[Case]:
 
 
 def ours(rag: Porag, index: Index, item: sets.Item, where: Any) -> Answer:
-    return rag.ask(item.messages, index=index, where=where)
+    return rag.ask(item.messages if item.history else item.question, index=index, where=where)
 
 
 def plain(rag: Porag, index: Index, item: sets.Item, where: Any) -> Answer:

@@ -2,17 +2,15 @@
 
     python -m benchmarks.speed DATA [SECTION ...]
 
-DATA holds hotpotqa/dev.json. llama.cpp joins the comparison if `llama-server` is on the PATH.
+DATA holds hotpotqa/dev.json.
 """
 
 import argparse
 import copy
 import json
-import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -45,7 +43,7 @@ FREE_TEXT = (
 
 class Bench:
     def __init__(self, data: Path, num_prompts: int) -> None:
-        self.rag = Porag(SMALL, device="cpu", max_new_tokens=NEW_TOKENS, max_passages=20)
+        self.rag = Porag(SMALL, device="cpu", max_new_tokens=NEW_TOKENS, max_passages=20, grounding="off")
         self.tokenizer = AutoTokenizer.from_pretrained(SMALL)
         self.num_prompts = num_prompts
         self._unseen, self._cases = hotpot_cases(data, gold_first=True), list[Case]()
@@ -104,24 +102,19 @@ def request(bench: Bench) -> None:
     print("Prompt tokens:", [len(bench.tokenizer.encode(prompt)) for prompt in prompts])
     others = rivals.python_rivals(bench.reference, bench.tokenizer)
     others["transformers generate"]("Warm up.", 4)
-    with ExitStack() as stack:
-        if program := shutil.which("llama-server"):
-            others["llama.cpp Q8_0"] = stack.enter_context(
-                rivals.llama_cpp(program, bench.reference, bench.tokenizer)
-            )
-        runners = {
-            "Porag": lambda prompt, limit: bench.cold(prompts[prompt], max_new_tokens=limit).text,
-            **others,
-        }
-        few = ("Porag", "transformers generate", "LangChain HuggingFacePipeline")
-        for limit, names in ((NEW_TOKENS, list(runners)), (32, few)):
-            rounds = [
-                {name: timed(partial(runners[name], prompt, limit)) for name in names} for prompt in prompts
-            ]
-            row(f"{limit} new tokens", "seconds", "Porag's speed-up", "same text")
-            for name in names:
-                seconds, ours = (statistics.mean(r[who][0] for r in rounds) for who in (name, "Porag"))
-                row(name, seconds, seconds / ours, sum(r[name][1] == r["Porag"][1] for r in rounds))
+    runners = {
+        "Porag": lambda prompt, limit: bench.cold(prompts[prompt], max_new_tokens=limit).text,
+        **others,
+    }
+    few = ("Porag", "transformers generate", "LangChain HuggingFacePipeline")
+    for limit, names in ((NEW_TOKENS, list(runners)), (32, few)):
+        rounds = [
+            {name: timed(partial(runners[name], prompt, limit)) for name in names} for prompt in prompts
+        ]
+        row(f"{limit} new tokens", "seconds", "Porag's speed-up", "same text")
+        for name in names:
+            seconds, ours = (statistics.mean(r[who][0] for r in rounds) for who in (name, "Porag"))
+            row(name, seconds, seconds / ours, sum(r[name][1] == r["Porag"][1] for r in rounds))
 
 
 def _stepwise(rag: Porag, case: Case, policy: Any) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sized
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from ..chat.tools import asks_for_strict, dialect_of
 from ..checking.judge import Judge, refuse_to_go_on
 from ..checking.support import invented_markers
 from ..errors import PoragError
-from ..results import Answer, Candidate, Usage
+from ..results import Answer, Candidate, Passage, Usage
 from ..rewards.heads import RewardHeads
 from ..runtime.branch import Branch
 from ..runtime.job import Job
@@ -75,6 +76,8 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
     shown = [job.conversation.text, *(source.text for source in reply.sources)]
     if reply.sources and (markers := invented_markers(parts.text, shown, len(reply.sources))):
         job.warn(f"The answer cites {', '.join(markers)}, but there is no such source.")
+    if streams and job.conversation.is_chat and reply.sources and not job.conversation.has_format:
+        _prepare_next_turn(job, parts.text)
     is_call = parts.calls and reply.finish_reason == "stop"
     return Answer(
         text=parts.text,
@@ -89,6 +92,18 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
         tokens=parts.within_text(reply.tokens),
         claims=reply.claims,
     )
+
+
+def _prepare_next_turn(job: Job, text: str) -> None:
+    """A follow-up's prompt has this turn without its passages, a form that no cache holds yet."""
+    asked = job.conversation
+    messages = [*asked.messages, {"role": "assistant", "content": text}, {"role": "user", "content": "?"}]
+    with suppress(PoragError):  # If the follow-up is refused, that is the time to say so.
+        following = Conversation(messages, asked.style, asked.instructions)
+        prompt = build_prompt(following, job.backend.codec, [Passage("", "...")])
+        num_known, _ = prompt.token_range(prompt.passage_ranges[0])
+        if 0 < num_known < job.backend.context_length and job.options.kv_budget is None:
+            job.backend.read_ahead(prompt.encoded.tokens[:num_known])
 
 
 def _strictly(job: Job, reply: Reply) -> Reply:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from ..checking.mismatch import numbers
 from ..checks import Checked, Share
 from ..fitted import harder
 from ..results import Claim
@@ -39,14 +40,26 @@ class Unsupported(Checked):
         if doubt > self.threshold and claim.status == "contradicted":
             deciding = " ".join(quote.text for quote in claim.quotes[:2])
             return Signal("contradicted", word, span.start, doubt, self.threshold, reminder=deciding)
-        if (found := span.reader_answer) and found.fact and found.margin > self.reader_margin:
-            expected = set(terms(found.answer))
-            if len(expected & set(terms(span.text))) < len(expected) / 2:
-                cause = (found.answer, span.start, found.margin, self.reader_margin)
-                return Signal("overlooked", *cause, reminder=found.fact.text)
-        return (
-            Signal("unsupported", word, span.start, doubt, self.threshold) if doubt > self.threshold else None
-        )
+        found = span.reader_answer
+        if (
+            found
+            and found.fact
+            and found.margin > self.reader_margin
+            and _passes_over(span.text, found.answer)
+        ):
+            cause = (found.answer, span.start, found.margin, self.reader_margin)
+            return Signal("overlooked", *cause, reminder=found.fact.text)
+        if doubt > self.threshold:
+            return Signal("unsupported", word, span.start, doubt, self.threshold)
+        return None
+
+
+def _passes_over(draft: str, answer: str) -> bool:
+    """Whether a draft lacks most of an answer's terms, or all of its numbers."""
+    if numbers(answer) and not numbers(answer) & numbers(draft):
+        return True
+    expected = set(terms(answer))
+    return len(expected & set(terms(draft))) < len(expected) / 2
 
 
 def _doubtful_word(claim: Claim, span: Span) -> str:

@@ -1,5 +1,6 @@
 """Our own engine as a back end. It lacks nothing."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ from ..engine.backbone import Backbone
 from ..engine.constraint import Grammar, Grammars
 from ..engine.engine import Engine
 from ..engine.loading import LoadedModel, end_tokens_of
+from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence
 from ..text.codec import Codec
 from .protocol import Order
@@ -58,6 +60,25 @@ class NativeBackend:
     def run(self, generation: Any, max_new_tokens: int, until: Callable[[Any], bool] | None) -> None:
         generation.max_new_tokens, generation.until = max_new_tokens, until
         self.engine.submit(generation)
+
+    def read_ahead(self, tokens: list[int]) -> None:
+        """Prefill while nobody waits. A borrowed model is left alone, since its owner may want it back."""
+        if (
+            self.engine.running
+            or self.engine.backbone.borrowed
+            or not self.engine.scheduler.prefixes.max_bytes
+        ):
+            return
+        sequence = Sequence(tokens, Sampling(), max_new_tokens=1)
+
+        def finish() -> None:
+            try:
+                self.wait(lambda: not sequence.running)
+            finally:
+                self.release(sequence)
+
+        self.engine.submit(sequence)
+        threading.Thread(target=finish, name="porag-read-ahead").start()
 
     def compile(self, schema: Mapping[str, Any]) -> Grammar:
         return self._grammars.compile(schema)

@@ -110,6 +110,9 @@ class Backend(Protocol):
     def release(self, generation: Any) -> None:
         """Cancel it if need be, and free its memory."""
 
+    def read_ahead(self, tokens: list[int]) -> None:
+        """A hint that a later prompt will begin with these tokens. It returns at once."""
+
     def compile(self, schema: Mapping[str, Any]) -> Any:
         """A JSON schema as an order's `grammar`."""
 

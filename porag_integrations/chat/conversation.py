@@ -30,6 +30,7 @@ class Conversation:
         is_enforced: bool = False,  # Whether the reply is held to a grammar.
     ) -> None:
         self.messages = _parse(question)
+        self.is_chat = not isinstance(question, str)
         self.style = style
         self.instructions = instructions
         self.tools, self.schema, self.is_enforced = tools, schema, is_enforced

@@ -8,6 +8,7 @@ from functools import cached_property
 from ..results import Passage, Quote
 from ..text.words import sentence_ranges, terms
 
+_PARTS = ("slide", "sheet")
 _TABLE = re.compile(r"(?:^[ \t]*\|.*\|[ \t]*(?:\n|$))+", re.M)
 _RULE = re.compile(r"[\s|:-]+")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
@@ -37,10 +38,9 @@ class Fact:
         passage, offset = self.passage, self.passage.start or 0
         line = passage.metadata.get("line")
         line = line + passage.text.count("\n", 0, self.start) if isinstance(line, int) else None
-        text = passage.text[self.start : self.end]
-        return Quote(
-            passage.id, text, passage.source, passage.page, offset + self.start, offset + self.end, line
-        )
+        parts = [f"{name} {passage.metadata[name]}" for name in _PARTS if name in passage.metadata]
+        text, place = passage.text[self.start : self.end], (offset + self.start, offset + self.end)
+        return Quote(passage.id, text, passage.source, passage.page, *place, line, ", ".join(parts) or None)
 
 
 def facts_of(passage: Passage) -> list[Fact]:

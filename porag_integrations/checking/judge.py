@@ -31,9 +31,8 @@ class Judge:
     warn: Callable[[str], None]
     can_check: bool = True
     can_weigh: bool = True
-    _weighed: dict[tuple[str, ...], Answerability] = field(
-        default_factory=dict
-    )  # A scaler's branches share it.
+    # A scaler's branches ask the same.
+    _weighed: dict[tuple[str, ...], Answerability] = field(default_factory=dict)
 
     def claim(self, text: str, statement: Statement, passages: Sequence[Passage]) -> Claim | None:
         """The verdict on a statement of `text`. None if it cannot be checked."""

@@ -1,5 +1,7 @@
 """The commands, and how the program ends."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +19,8 @@ from .terminal import note, taking_over_messages
 from .training import train_command
 
 _BAD_INPUT, _FAILURE = 2, 1
+# Importing torch and transformers makes a million objects, which Python would scan for garbage many times.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     help="Answer questions over your documents with a local model that retrieves mid-answer.",
@@ -39,7 +43,10 @@ app.command("doctor")(doctor_command)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Typer ends quietly on Ctrl-C and on a closed pipe."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # The process is ours.
+        arguments = sys.argv[1:]
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     with taking_over_messages():
         try:
             return app(arguments or ["--help"], prog_name="porag", standalone_mode=False) or 0

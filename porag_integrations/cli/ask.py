@@ -12,7 +12,7 @@ from ..errors import PoragError
 from ..results import Answer, Event, Passage, Retrieval
 from .claims import show_claims
 from .flags import MODEL, OPTIONS, SOURCE, Given, JsonOption, QuietOption, with_flags
-from .opening import check_options, check_source, load_rag, opened_source, quiet_models
+from .opening import check_options, check_source, load_rag, opened_source, quiet_models, show_start
 from .terminal import Line, note, one_line, place_of, show, show_json
 
 _QUOTE_CHARS = 100
@@ -36,6 +36,7 @@ def ask_command(
         raise PoragError("The question is empty.")
     if html is not None and (html.is_dir() or not html.parent.is_dir()):
         raise PoragError(f"--html needs a file in a folder that exists, not {html}.")
+    show_start(quiet)
     check_source(source, options)
     check_options(options)
     with quiet_models(), opened_source(source, model, quiet) as index:

@@ -71,6 +71,8 @@ def show_claims(claims: Sequence[Claim]) -> None:
 
 def _place(quote: Quote) -> str:
     name = one_line(short_path(quote.source or quote.passage_id))
+    if quote.part:
+        return f"{name}, {one_line(quote.part)}"
     if quote.page:
         return f"{name}, page {quote.page}"
     return f"{name}, line {quote.line}" if quote.line else name

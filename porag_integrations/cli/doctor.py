@@ -28,6 +28,7 @@ def doctor_command(as_json: JsonOption = False) -> None:
         "device": report["device"],
         "CPU threads": report["cpu_threads"],
         "CPU fast path": "yes (float16 weights)" if report["cpu_fast_path"] else "no (float32 weights)",
+        "8-bit kernel (w8a8)": report["int8_kernel"] or "none; the exact path runs instead",
         "flash-attn": report["flash_attn"],
     }
     _section("Versions", {name: version or "missing" for name, version in report["versions"].items()})
@@ -52,7 +53,7 @@ def _hardware() -> dict[str, Any]:
     import torch
 
     from ..engine.loading import pick_device
-    from ..kernels import float16
+    from ..kernels import float16, int8
 
     device = pick_device()
     name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
@@ -60,6 +61,7 @@ def _hardware() -> dict[str, Any]:
         "device": f"{device}{name}",
         "cpu_threads": torch.get_num_threads(),
         "cpu_fast_path": float16.is_available(),
+        "int8_kernel": getattr(int8.best_kernel(), "name", None),
     }
 
 
@@ -95,6 +97,7 @@ def _models() -> list[dict[str, Any]]:
     """The default models, cached or not, then the others in the Hugging Face cache."""
     from huggingface_hub import CacheNotFound, scan_cache_dir
 
+    from ..checking.encoders import ENTAILMENT_MODEL, READER_MODEL
     from ..index.embedding import DEFAULT_EMBEDDER
     from ..index.reranking import DEFAULT_RERANKER
     from ..porag import DEFAULT_MODEL
@@ -111,6 +114,7 @@ def _models() -> list[dict[str, Any]]:
         and repository.repo_type == "model"
     }
     roles = {DEFAULT_MODEL: "model", DEFAULT_EMBEDDER: "embedder", DEFAULT_RERANKER: "reranker"}
+    roles |= {ENTAILMENT_MODEL: "checker", READER_MODEL: "reader"}
     names = dict.fromkeys([*roles, *sorted(sizes)])
     return [{"name": name, "default": roles.get(name), "cached_bytes": sizes.get(name)} for name in names]
 

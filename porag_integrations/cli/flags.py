@@ -109,7 +109,7 @@ MODEL = (
     Flag("adapter", str, "A PEFT adapter's name or folder."),
     DEVICE,
     Flag("dtype", str, "float32, bfloat16 or float16."),
-    Flag("quantization", str, "w8a8 (8 bits on a CPU), nf4 or int8."),
+    Flag("quantization", str, "w8a8 (the default model's on a CPU), nf4, int8 or none.", parse=_unless_none),
     Flag("attention", str, "auto (default), sdpa or flash_attention_2."),
     Flag(
         "cuda_graphs", bool, "Decode with CUDA graphs (default).", spelling="--cuda-graphs/--no-cuda-graphs"

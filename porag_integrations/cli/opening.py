@@ -1,5 +1,6 @@
 """From flags to an `Index` and a `Porag`. Whatever is cheap to check is checked before a model loads."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -109,12 +110,23 @@ def opened_source(source: Given, model: Given, quiet: bool) -> Iterator["Index |
         yield index
 
 
-def load_rag(model: Given, index: Any, quiet: bool) -> "Porag":
+def load_rag(model: Given, index: Any, quiet: bool, exact: bool = False) -> "Porag":
+    """Unless `exact`, a CPU runs the default model in 8 bits. Other models are not measured that way."""
+    from ..engine.loading import pick_device
     from ..porag import DEFAULT_MODEL, Porag
 
+    is_plain = not exact and not model.keys() & {"model", "adapter", "dtype", "quantization"}
+    if is_plain and pick_device(model.get("device")).type == "cpu":
+        model = {**model, "quantization": "w8a8"}
     if not quiet:
         note(f"Loading {model.get('model', DEFAULT_MODEL)}")
     return Porag(index=index, **model)
+
+
+def show_start(quiet: bool) -> None:
+    """Importing the libraries takes seconds, in which the screen would stay blank."""
+    if not quiet and sys.stderr.isatty():
+        note("Starting")
 
 
 def counted(count: int, noun: str) -> str:

@@ -33,11 +33,6 @@ class Kernel:
     weight_levels: int = 127
 
 
-def _int_mm(weights: Tensor, scales: Tensor) -> Multiply:
-    columns, scales = weights.T, scales / _INPUT_LEVELS
-    return lambda inputs: torch._int_mm(inputs.mul(_INPUT_LEVELS).round_().to(torch.int8), columns) * scales
-
-
 def _fbgemm(weights: Tensor, scales: Tensor) -> Multiply:
     packed = _prepack(weights, scales, "fbgemm")
     multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default._op
@@ -65,7 +60,8 @@ def _prepack(weights: Tensor, scales: Tensor, engine: str) -> object:
     return torch.ops.quantized.linear_prepack(quantized, None)  # Slow, so other threads may pack meanwhile.
 
 
-VNNI = Kernel("oneDNN with VNNI", _int_mm)
+# Not `torch._int_mm`: it is five times slower for the few rows of a speculative step.
+VNNI = Kernel("FBGEMM with VNNI", _fbgemm)
 # Without VNNI, x86 adds two products in 16 bits, which 8-bit weights could overflow.
 AVX2 = Kernel("FBGEMM with AVX2", _fbgemm, weight_levels=64)
 PORTABLE = Kernel("QNNPACK", _qnnpack)
@@ -106,23 +102,30 @@ def _normalised(rows: Tensor, turns: bool) -> tuple[Tensor, Tensor]:
 @cache
 def best_kernel() -> Kernel | None:
     """The first kernel for this CPU that is right at the extremes of its range, and is not slow."""
-    has_vnni = torch.cpu.get_capabilities().get("avx512_vnni")
-    return next(filter(is_sound, (VNNI, AVX2, PORTABLE) if has_vnni else (AVX2, PORTABLE)), None)
+    return next((kernel for kernel in (VNNI, AVX2, PORTABLE) if is_right(kernel) and _is_quick(kernel)), None)
 
 
-def is_sound(kernel: Kernel) -> bool:
+def _trial(kernel: Kernel) -> tuple[Callable[[], Tensor], Callable[[], Tensor]]:
+    """One product of full-range values, by the kernel and in float32."""
     signs = torch.randint(2, (1024, 512), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
     signs[0] = 1  # The sum that overflows first.
-    inputs = signs[:64].clone()
+    inputs, levels = signs[:64].clone(), kernel.weight_levels
+    multiply = kernel.prepare((signs * levels).to(torch.int8), torch.full((1024,), 1 / levels))
+    return lambda: multiply(inputs), lambda: inputs @ signs.T
+
+
+def is_right(kernel: Kernel) -> bool:
     try:
-        multiply = kernel.prepare(
-            (signs * kernel.weight_levels).to(torch.int8), torch.full((1024,), 1 / kernel.weight_levels)
-        )
-        is_right = torch.allclose(multiply(inputs), inputs @ signs.T, atol=4)
+        ours, plain = _trial(kernel)
+        return torch.allclose(ours(), plain(), atol=4)
     except (AttributeError, RuntimeError):
         return False
-    # The margin keeps a busy machine from choosing differently from one start to the next.
-    return is_right and _seconds(lambda: multiply(inputs)) < 2 * _seconds(lambda: inputs @ signs.T)
+
+
+def _is_quick(kernel: Kernel) -> bool:
+    """The margin keeps a busy machine from choosing differently from one start to the next."""
+    ours, plain = map(_seconds, _trial(kernel))
+    return ours < 2 * plain
 
 
 def _seconds(work: Callable[[], object]) -> float:

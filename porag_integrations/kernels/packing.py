@@ -3,12 +3,16 @@
 Beside the products themselves, a decode step pays for each small call, so the stand-ins here make few.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from .pages import discard
 
 # Each group reads the same input.
 _FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"), ("query", "key", "value"))
@@ -72,8 +76,9 @@ def pack_in_place(model: nn.Module, choose: Callable[[str], Prepare | None]) -> 
     groups = [group for parent in model.modules() for group in _linear_groups(parent)]
     prepares = [choose(names[getattr(*group[0])]) for group in groups]
     del names  # It would keep every old layer alive.
+    uses = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
     with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:  # Packing itself uses one core.
-        num_packed = sum(pool.map(_pack, groups, prepares))
+        num_packed = sum(pool.map(partial(_pack, uses=uses), groups, prepares))
     model.to(torch.float32)
     for parent in list(model.modules()):
         for name, child in parent.named_children():
@@ -99,7 +104,8 @@ def _linear_groups(parent: nn.Module) -> list[list[Place]]:
     return groups + [[place] for place in places.values()]
 
 
-def _pack(group: list[Place], prepare: Prepare | None) -> int:
+def _pack(group: list[Place], prepare: Prepare | None, uses: Mapping[int, int]) -> int:
+    """`uses` counts the layers that share each weight, as an embedding and an output layer often do."""
     if prepare is None:
         return 0
     linears = [getattr(*place) for place in group]
@@ -110,6 +116,9 @@ def _pack(group: list[Place], prepare: Prepare | None) -> int:
     product = _Product(multiply, [linear.out_features for linear in linears])
     for index, place in enumerate(group):
         setattr(*place, PackedLinear(product, index))
+    for linear in linears:
+        if uses[linear.weight.data_ptr()] == 1:
+            discard(linear.weight)
     return len(group)
 
 

@@ -15,6 +15,7 @@ class Quote:
     start: int = 0
     end: int = 0
     line: int | None = None
+    part: str | None = None  # Such as "slide 3" or "sheet Costs".
 
 
 @dataclass(frozen=True)

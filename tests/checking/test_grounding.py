@@ -20,7 +20,7 @@ TEXTS = {
     "server": "Start the server with brisk serve. It reads its settings from brisk.toml.",
     "library": "Libraries must never call patch_all(); they should make their own context.",
     "lease": "Notice must be given 60 days before the lease ends. The deposit is returned within 30 days.",
-    "backups": "Backups are written to the cellar disk every night.",
+    "backups": "Backups of snapshots are written to the cellar disk every night.",
     "tea": "Tea is served at four in the garden.",
 }
 COMPRESSION = "What are snapshots compressed with?"
@@ -148,12 +148,14 @@ def test_the_other_deadline_gives_way_to_the_one_asked_for(rag):
 def test_an_unsupported_sentence_is_searched_for_and_nothing_irrelevant_comes(rag):
     def reply(prompt):
         return (
-            f"{TRUE} {TEXTS['backups'] if 'cellar' in prompt else 'Backups are written to a disk in Oslo.'}"
+            f"{TRUE} {TEXTS['backups'] if 'cellar' in prompt else 'Snapshots are written to a disk in Oslo.'}"
         )
 
     policy = Adaptive((Unsupported(),), Draft(), chain=Chain(min_probability=1))
     with scripted(reply):
-        _, answer = streamed(rag, COMPRESSION, retrieval=policy)
+        _, answer = streamed(
+            rag, "How are snapshots compressed and stored?", retrieval=policy, min_evidence=0
+        )
     assert answer.text.endswith(TEXTS["backups"]) and all(claim.is_supported for claim in answer.claims)
     assert [(source.id, source.hop) for source in answer.sources] == [("snapshots", 0), ("backups", 1)]
 

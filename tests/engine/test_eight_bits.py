@@ -1,0 +1,94 @@
+"""The `w8a8` path against float32 arithmetic, and with the engine's other features."""
+
+import threading
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
+
+from porag_integrations import Porag, PoragError
+from porag_integrations.kernels import int8
+from tests import tiny
+from tests.frameworks.handbook import FORCED_HOP, QUESTION, TwoHops
+
+TEXT = (
+    "The lighthouse on the northern cape was built in 1871 from granite that was cut on the island. Its lamp "
+    "burned oil until 1932, when a cable was laid from the mainland. The last keeper left in 1988, and the "
+    "tower is now run by a trust, which opens it to visitors on Sundays between May and September. "
+)
+pytestmark = pytest.mark.skipif(int8.best_kernel() is None, reason="no 8-bit kernel runs on this CPU")
+
+
+@pytest.fixture(scope="module")
+def quick():
+    return Porag(tiny.SMOL, device="cpu", quantization="w8a8")
+
+
+def logits_of(rag, tokens):
+    with torch.inference_mode():
+        return rag._backend.engine.backbone.model(torch.tensor([tokens])).logits[0]
+
+
+@pytest.mark.parametrize("kernel", [int8.VNNI, int8.AVX2, int8.PORTABLE], ids=lambda kernel: kernel.name)
+def test_a_huge_channel_costs_no_precision_and_the_batch_changes_nothing(kernel):
+    if not int8.is_right(kernel):
+        pytest.skip("this CPU lacks the kernel")
+    generator = torch.Generator().manual_seed(0)
+    weight, bias, inputs = (torch.randn(size, generator=generator) for size in ((96, 256), (96,), (5, 256)))
+    inputs[:, 7], weight[:, 7] = 40, 0
+    multiply, expected = int8.product(weight, bias, kernel=kernel), inputs @ weight.T + bias
+    assert (multiply(inputs) - expected).norm() < 0.05 * expected.norm()
+    assert torch.allclose(multiply(inputs[2:3]), multiply(inputs)[2:3], atol=1e-3)
+
+
+def test_its_distribution_stays_near_float32s(quick, smol_reference):
+    tokens = quick.tokenize(TEXT)
+    with torch.no_grad():
+        expected = smol_reference(torch.tensor([tokens])).logits[0].log_softmax(-1)
+    divergence = (expected.exp() * (expected - logits_of(quick, tokens).log_softmax(-1))).sum(-1).mean()
+    assert quick.describe()["precision"] == "w8a8" and 0 < divergence < 0.05
+
+
+def test_speculation_eviction_and_the_attention_tap_work_on_it(quick):
+    question = f"{TEXT * 2}\n\nRepeat the first sentence."
+    plain, guessed = (quick.ask(question, max_new_tokens=12, speculation=how) for how in ("none", "lookup"))
+    assert "lighthouse" in plain.text and "lighthouse" in guessed.text
+    assert guessed.usage.forward_passes < plain.usage.forward_passes
+    assert quick.ask(question, max_new_tokens=4, kv_budget=64).usage.evicted_tokens > 0
+    hopped = quick.ask(QUESTION, index=TwoHops(), retrieval=FORCED_HOP, max_new_tokens=5, grounding="off")
+    assert [source.hop for source in hopped.sources] == [0, 0, 1]
+
+
+def test_an_adapter_has_its_effect(quick, tmp_path):
+    torch.manual_seed(0)
+    base = AutoModelForCausalLM.from_pretrained(tiny.SMOL, dtype=torch.float32)
+    adapted = get_peft_model(
+        base, LoraConfig(r=4, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    )
+    adapted.save_pretrained(tmp_path)
+    tokens = quick.tokenize(TEXT)
+    with torch.no_grad():
+        expected = adapted(torch.tensor([tokens])).logits[0]
+    found = logits_of(Porag(tiny.SMOL, device="cpu", quantization="w8a8", adapter=tmp_path), tokens)
+    assert (found - expected).norm() < 0.5 * (logits_of(quick, tokens) - expected).norm()
+
+
+def test_it_refuses_half_precision():
+    with pytest.raises(PoragError, match="in float32"):
+        Porag(tiny.SMOL, device="cpu", quantization="w8a8", dtype="bfloat16")
+
+
+def test_a_follow_up_prefills_no_earlier_turn(quick):
+    options = {"index": TwoHops(), "retrieval": "once", "grounding": "off", "max_new_tokens": 8}
+    messages = []
+    for question in (QUESTION, "Who founded it?", "And when?"):
+        answer = quick.ask([*messages, {"role": "user", "content": question}], **options)
+        for thread in threading.enumerate():
+            if thread.name == "porag-read-ahead":
+                thread.join()
+        if messages:
+            own = "\n\n".join([*(source.titled_text for source in answer.sources), f"Question: {question}"])
+            num_closing = 6  # The template's tokens after the question.
+            assert answer.usage.prefilled_tokens <= len(quick.tokenize(own)) + num_closing
+        messages += [{"role": "user", "content": question}, {"role": "assistant", "content": answer.text}]
