@@ -28,7 +28,7 @@ METHODS = ("base", *RECIPES)
 NUM_QUESTIONS = 300
 _SETTINGS: dict[str, dict[str, Any]] = {
     "once": {"retrieval": "once"},
-    "atlas": {"retrieval": "atlas"},
+    "mlag": {"retrieval": "mlag"},
     "dragin": {"retrieval": "dragin"},
     "best-by-heads": {"retrieval": "once", "scaler": BestOfN(rater="heads")},
     "best-by-model": {"retrieval": "once", "scaler": BestOfN(rater="model")},
@@ -36,7 +36,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def _settings(method: str) -> list[str]:
-    return list(_SETTINGS) if method == "porag" else ["once", "atlas"]
+    return list(_SETTINGS) if method == "porag" else ["once", "mlag"]
 
 
 def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:

@@ -72,15 +72,15 @@ def steps(case: Case, model: Logistic | None) -> Iterator[tuple[Features, bool]]
             pool.follow(chosen[-1])
 
 
-def report(all_cases: list[Case]) -> None:
-    row("set", "questions", "one search", "chain", "passages", "searches again")
+def report(all_cases: list[Case], chain: Chain) -> None:
+    row(f"set, min_probability {chain.min_probability}", "questions", "one search", "chain", "passages", "searches again")
     for name in _QUESTIONS:
         results = []
         limit = 6 if name == "musique" else _PASSAGES
         for case in (case for case in all_cases if case.name == name):
             pool = case.pool()
             once = case.item.is_covered_by(pool.first[:limit])
-            gathered = Chain().gather(pool, "", limit)
+            gathered = chain.gather(pool, "", limit)
             read = gathered.passages
             results.append((once, case.item.is_covered_by(read), len(read), len(gathered.searches) > 1))
         row(name, len(results), *map(fmean, zip(*results, strict=True)))
@@ -99,7 +99,8 @@ def main() -> None:
         rows, labels = zip(*(step for case in all_cases for step in steps(case, model)), strict=True)
         model = fit(rows, labels)
     save("evidence", model)
-    report(all_cases)
+    for least in (0.01, Chain().min_probability, 0.07):  # How much evidence is lost by reading less.
+        report(all_cases, Chain(min_probability=least))
 
 
 if __name__ == "__main__":

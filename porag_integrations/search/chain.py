@@ -25,13 +25,13 @@ class Gathered:
 class Chain(Checked):
     """Searches on from each passage chosen, if the question needs several with more than `threshold`.
 
-    It reads no passage whose chance of adding evidence is under `min_probability`. Those under
-    `keep_probability` are reported as doubtful. Where passages compete, the chance of one from a section
-    already chosen counts `repeat_weight` times.
+    It reads no passage whose chance of adding evidence is under `min_probability`, or half of that in such a
+    question. Those under `keep_probability` are reported as doubtful. Where passages compete, the chance of
+    one from a section already chosen counts `repeat_weight` times.
     """
 
     threshold: Share = 0.5
-    min_probability: Share = 0.01
+    min_probability: Share = 0.03
     keep_probability: Share = 0.1
     repeat_weight: Share = 0.2
 
@@ -61,7 +61,6 @@ class Chain(Checked):
             is_repeat = (passage.source, passage.page, passage.title) in sections
             return chance * self.repeat_weight if is_repeat else chance
 
-        least = self.min_probability if chosen else 0.0
-        return max(
-            (pair for pair in pool.chances(chosen, need) if pair[1] >= least), key=priority, default=None
-        )
+        least = self.min_probability / 2 if need > self.threshold else self.min_probability
+        likely = [pair for pair in pool.chances(chosen, need) if pair[1] >= least or not chosen]
+        return max(likely, key=priority, default=None)
