@@ -1,15 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+FLOORS ?= $(VENV)/floors
+CONSTRAINTS := constraints.txt
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint docs cookbooks bench bench-gpu
+.PHONY: demo test test-floors lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The same tests on the oldest torch and transformers that we support, in an environment of their own.
+test-floors: $(FLOORS)/constraints.txt
+	$(MAKE) test VENV=$(FLOORS) CONSTRAINTS=$<
 
 # PORAG_MODEL chooses a model other than SmolLM2-1.7B. The executed copies go to runs/cookbooks.
 cookbooks: $(VENV)/.dev
@@ -36,10 +42,15 @@ bench-gpu: $(VENV)/.base
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.base: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(PIP) --editable ".[$*]"
 	touch $@
+
+# The older transformers chooses its own huggingface-hub and tokenizers.
+$(FLOORS)/constraints.txt: constraints.txt constraints-floors.txt
+	mkdir -p $(FLOORS)
+	grep -Ev '^(torch|transformers|huggingface-hub|tokenizers)==' $< | cat constraints-floors.txt - > $@

@@ -29,6 +29,11 @@ def load_policy(
     check_choice("quantization", quantization, (None, "nf4"))
     if args.deepspeed or args.fsdp:
         raise PoragError("Sharded weights (DeepSpeed, FSDP) are not supported: each process needs the model.")
+    if args.n_gpu > 1:
+        raise PoragError(
+            f"{args.n_gpu} GPUs are visible to this one process. Use them all with `accelerate launch`, "
+            "or choose one with CUDA_VISIBLE_DEVICES=0."
+        )
     is_named = isinstance(model, str | os.PathLike)
     if quantization and not is_named:
         raise PoragError("A loaded model is used as it is, so quantization cannot apply.")

@@ -6,7 +6,7 @@ Cuts fall at positions fixed by the prompt alone, so batching and speculation ca
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import torch
@@ -24,12 +24,15 @@ _DECODE_BLOCK = 64
 _SINK_TOKENS = 4
 _LATEST_TOKENS = 32
 _MAX_PROTECTED_SHARE = 2 / 3  # The rest of the budget always goes by score.
+_MAX_WEIGHTS_AT_ONCE = 1 << 24  # Of attention, in float32: it bounds the memory that scoring takes.
 
 
-def memory_in_use() -> float:
-    """The share of the GPU's memory, or of the machine's, that is taken."""
-    if torch.cuda.is_available():
-        free, total = torch.cuda.mem_get_info()
+def memory_in_use(device: torch.device | None = None) -> float:
+    """The share of this GPU's memory, or else of the machine's, that is taken."""
+    if device is not None and device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        # torch keeps the blocks that it has freed, and they are ours to use again.
+        free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return 1 - free / total
     try:
         return 1 - os.sysconf("SC_AVPHYS_PAGES") / os.sysconf("SC_PHYS_PAGES")
@@ -59,11 +62,7 @@ class Retention(Checked):
     ) -> "Plan | None":
         """`protected` holds ranges of positions, the most important first."""
         compression = compression or 0.0
-        if self.pressure:
-            compression = max(
-                compression, min(compression + self.pressure * self.memory(), self.max_compression)
-            )
-        if budget is None and compression == 0:
+        if budget is None and compression == 0 and not self.pressure:
             return None
         window = getattr(self.scorer, "window", 0)
         tail = tuple(tokens[-window:]) if window else ()
@@ -84,6 +83,17 @@ class Plan:
     @property
     def window(self) -> int:
         return max(len(self.tail), 1)
+
+    def on(self, device: torch.device) -> "Plan | None":
+        """Eq. 28, by the memory of the model's device."""
+        retention, compression = self.retention, self.compression
+        if retention.pressure:
+            in_use = memory_in_use(device) if retention.memory is memory_in_use else retention.memory()
+            raised = min(compression + retention.pressure * in_use, retention.max_compression)
+            compression = max(compression, raised)
+        if self.budget == math.inf and compression == 0:
+            return None
+        return replace(self, compression=compression)
 
     def num_kept(self, num_tokens: int) -> int:
         """Eq. 26, with the ratio applied to all tokens seen and to the whole prompt from the start."""
@@ -115,17 +125,32 @@ class Plan:
             first = num_tokens - min(self.window, len(cache.queries))
             queries = tap.recent_queries(cache, first, num_tokens)
         is_protected = self._protection(num_tokens, num_kept).to(queries.device)
-        chosen = []
-        for layer, window in enumerate(cache.geometry.windows):
-            view = LayerView(cache, layer, queries[layer], first)
+        chosen: dict[int, Tensor] = {}
+        for layers in self._groups(cache, queries.shape[2]):
+            if len(layers) == 1:
+                view = LayerView(cache, layers[0], queries[layers[0]], first)
+            else:
+                view = LayerView(cache.as_one_layer(layers), 0, queries[layers].flatten(0, 1), first)
             scores = self.retention.scorer.score(view).masked_fill(is_protected[view.positions], torch.inf)
             useless = view.positions == HOLE
-            if window is not None:
+            if (window := cache.geometry.windows[layers[0]]) is not None:
                 useless |= view.positions <= num_tokens - window
             # Stable and reversed, so that ties go to the later token on every device.
             order = scores.masked_fill(useless, -torch.inf).argsort(stable=True)
-            chosen.append(order[:, -num_kept:].sort().values)  # eq. 27
-        cache.keep(torch.stack(chosen))
+            kept = order[:, -num_kept:].sort().values  # eq. 27
+            chosen.update(zip(layers, kept.chunk(len(layers)), strict=True))
+        cache.keep(torch.stack([chosen[layer] for layer in sorted(chosen)]))
+
+    def _groups(self, cache: KVCache, num_queries: int) -> list[list[int]]:
+        """The layers to score in one go. That spares a GPU thousands of small operations."""
+        geometry, size = cache.geometry, 1
+        treats_heads_alike = type(self.retention.scorer) in (Critic, SnapKV, Latest)
+        if treats_heads_alike and not geometry.on_host:
+            size = max(_MAX_WEIGHTS_AT_ONCE // (geometry.num_heads * num_queries * cache.num_slots), 1)
+        alike: dict[tuple[float, int | None], list[int]] = {}
+        for layer, kind in enumerate(zip(geometry.scalings, geometry.windows, strict=True)):
+            alike.setdefault(kind, []).append(layer)
+        return [layers[n : n + size] for layers in alike.values() for n in range(0, len(layers), size)]
 
     def _protection(self, num_tokens: int, num_kept: int) -> Tensor:
         """By position. Each range is protected if it still fits."""

@@ -1,5 +1,7 @@
 """The attention arithmetic that every kind of step shares."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -24,3 +26,31 @@ def attend(query: Tensor, entries: Tensor, bias: Tensor | None, geometry: Geomet
         fold(query, geometry), keys, values, bias, scale=geometry.scalings[layer]
     )
     return output.reshape(query.shape)
+
+
+def by_flash(
+    flash: Callable[..., Tensor],
+    query: Tensor,
+    entries: Tensor,
+    scale: float,
+    window: int | None,
+    **options: Tensor,
+) -> Tensor:
+    """As `attend`, for the last tokens of a chain, by flash-attn. The answer is [B,T,H,D]."""
+    reach = (-1, -1) if window is None else (window - 1, 0)
+    tensors = (tensor.transpose(1, 2) for tensor in (query, *entries))
+    return flash(*tensors, softmax_scale=scale, causal=True, window_size=reach, **options)
+
+
+def attend_to_chain(query: Tensor, entries: Tensor, scale: float) -> Tensor:
+    """As `attend`, where each query sees the slots up to its own. No mask is built, so flash can serve."""
+    from torch.nn.attention.bias import causal_lower_right
+
+    mask = causal_lower_right(query.shape[2], entries.shape[3])
+    return scaled_dot_product_attention(query, entries[0], entries[1], mask, scale=scale, enable_gqa=True)
+
+
+def suits_flash(device: torch.device, dtype: torch.dtype) -> bool:
+    """FlashAttention, torch's own or flash-attn's, needs half precision on an Ampere or newer card."""
+    is_half = dtype in (torch.float16, torch.bfloat16)
+    return device.type == "cuda" and is_half and torch.cuda.get_device_capability(device)[0] >= 8

@@ -4,8 +4,10 @@ A token's *position* is its place in the text and never changes. Its *slot* is w
 tensors: the same number until something is evicted, and after that a different one in every head.
 """
 
+import threading
 from collections import deque
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -31,7 +33,8 @@ class KVCache:
         self.has_holes = False
         self.pooled: list[Tensor] = []  # By position: eq. 24's vector, [d]
         self.queries: deque[Tensor] = deque(maxlen=TAP_LENGTH)  # Of the latest positions, each [L,H,D]
-        self.num_mirrored = 0  # Leading slots of which the static step holds a true copy.
+        self.row: int | None = None  # Of the CUDA graphs' arena, if the layers are views of it.
+        self.staying = threading.Lock()  # The arena moves paused caches too, while their owners read them.
 
     @property
     def num_bytes(self) -> int:
@@ -40,10 +43,10 @@ class KVCache:
     def resize(self, capacity: int) -> None:
         """Reallocate a layer at a time, so that two whole caches never exist at once."""
         assert capacity >= self.num_slots
-        if self.positions is not None:
-            self.positions = torch.nn.functional.pad(
-                self.positions, (0, capacity - self.capacity), value=HOLE
-            )
+        if self.row is not None:
+            self.move_to([self._empty(capacity) for _ in self.layers], None)
+            return
+        self._resize_positions(capacity)
         self.capacity = min(capacity, self.capacity)  # Stays true if an allocation fails below.
         for index, old in enumerate(self.layers):
             new = self._empty(capacity)
@@ -51,6 +54,37 @@ class KVCache:
             self.layers[index] = new
             self.meter.allocate(new.nbytes - old.nbytes)
         self.capacity = capacity
+
+    def move_to(self, layers: list[Tensor], row: int | None) -> None:
+        """Into or out of the arena. Both places are taken for a moment, and the meter is told so."""
+        capacity = layers[0].shape[3]
+        with self.staying:
+            for new, old in zip(layers, self.layers, strict=True):
+                new[..., : self.num_slots, :] = old[..., : self.num_slots, :]
+            self._resize_positions(capacity)
+            num_freed = self.num_bytes
+            self.layers, self.capacity, self.row = layers, capacity, row
+        self.meter.allocate(self.num_bytes)
+        self.meter.allocate(-num_freed)
+
+    def as_one_layer(self, layers: list[int]) -> "KVCache":
+        """A copy of layers with the same scaling and window, laid side by side as the heads of one."""
+        geometry, first = self.geometry, layers[0]
+        merged = KVCache(
+            replace(
+                geometry,
+                num_heads=geometry.num_heads * len(layers),
+                num_kv_heads=geometry.num_kv_heads * len(layers),
+                scalings=(geometry.scalings[first],),
+                windows=(geometry.windows[first],),
+            ),
+            Meter(),
+        )
+        merged.layers = [torch.cat([self.layers[layer] for layer in layers], 2)]
+        merged.tokens, merged.num_slots = self.tokens, self.num_slots
+        if self.positions is not None:
+            merged.positions = self.positions[layers].flatten(0, 1)[None]
+        return merged
 
     def copy_prefix(self, source: "KVCache", num_tokens: int) -> None:
         """Become a fork of `source`'s first tokens. An evicted source can only be copied whole."""
@@ -75,9 +109,9 @@ class KVCache:
         if first_slot != start:  # An accepted node of a tree draft, behind rejected siblings.
             for layer in self.layers:
                 layer[..., start:end, :] = layer[..., first_slot : first_slot + len(tokens), :]
-            self.num_mirrored = min(self.num_mirrored, start)
         if self.positions is not None:
-            self.positions[..., start:end] = torch.arange(len(self.tokens), len(self.tokens) + len(tokens))
+            first, device = len(self.tokens), self.geometry.device
+            self.positions[..., start:end] = torch.arange(first, first + len(tokens), device=device)
         self.tokens.extend(tokens)
         self.num_slots = end
 
@@ -94,17 +128,16 @@ class KVCache:
             filled = (used != HOLE).flatten(0, 1).any(0).nonzero()
             self.num_slots = int(filled[-1]) + 1 if len(filled) else 0
             self.has_holes = bool((used[..., : self.num_slots] == HOLE).any())
-        self.num_mirrored = min(self.num_mirrored, self.num_slots)
 
     def keep(self, slots: Tensor) -> None:
         """Compact to the given slots, [L,Hkv,n], each row in ascending order."""
         num_kept = slots.shape[-1]
-        for layer, chosen in zip(self.layers, slots, strict=True):
-            index = chosen[None, None, :, :, None].expand(2, 1, -1, -1, self.geometry.head_dim)
+        indices = slots[:, None, None, :, :, None].expand(-1, 2, 1, -1, -1, self.geometry.head_dim)
+        for layer, index in zip(self.layers, indices, strict=True):
             layer[..., :num_kept, :] = layer.gather(3, index)
         kept = self.slot_positions().gather(2, slots)
         self.meter.evicted_tokens += self.num_slots - num_kept
-        self.num_slots, self.num_mirrored = num_kept, 0
+        self.num_slots = num_kept
         self.has_holes = bool((kept == HOLE).any())
         self._set_positions(kept)
 
@@ -122,6 +155,11 @@ class KVCache:
         self.meter.allocate(-self.num_bytes)
         self.meter = meter
         meter.allocate(self.num_bytes)
+
+    def _resize_positions(self, capacity: int) -> None:
+        if self.positions is not None:
+            growth = capacity - self.positions.shape[-1]
+            self.positions = torch.nn.functional.pad(self.positions, (0, growth), value=HOLE)
 
     def _set_positions(self, used: Tensor) -> None:
         self.positions = torch.nn.functional.pad(used, (0, self.capacity - used.shape[-1]), value=HOLE)

@@ -1,31 +1,24 @@
-"""Continuous batching with no thread of its own.
+"""Continuous batching. One step, for everyone: schedule, draft, forward, verify, commit, evict."""
 
-Callers submit sequences and wait. Whichever of them finds the engine idle runs the next step, for everyone:
-schedule, draft, forward, verify, commit, evict. So a lone caller pays for no hand-over, Ctrl-C just works,
-and nothing is left running when the last caller goes.
-"""
-
-import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 import torch
 
-from ..errors import BusyError, PoragError
 from .backbone import Backbone
 from .meter import Meter
 from .packed_step import run_packed
-from .scheduler import Scheduler, isolated
-from .sequence import Sequence
+from .peaks import Peak, find_peaks
+from .scheduler import Scheduler, is_out_of_memory
+from .sequence import Sequence, isolated
 from .static_step import StaticStep
+from .turns import Turns
 from .verifier import commit
 from .work import Outcome, Work
 
 
-class Engine:
+class Engine(Turns[Sequence]):
     def __init__(
         self,
         backbone: Backbone,
@@ -35,130 +28,102 @@ class Engine:
         prefix_cache_bytes: int = 1 << 30,
         cuda_graphs: bool = True,
     ) -> None:
+        super().__init__(max_batch_size, max_queue_size)
         self.backbone = backbone
-        self.max_queue_size = max_queue_size
         self.scheduler = Scheduler(backbone, max_batch_size, prefix_cache_bytes)
         self.static = StaticStep(backbone) if cuda_graphs and backbone.device.type == "cuda" else None
-        self.running: list[Sequence] = []
-        self._num_requests = 0
-        self._released: deque[Sequence] = deque()
-        self._stepping = False
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def request(self) -> Iterator[None]:
-        """Hold a place for one call. Refusing only here means that no answer fails half-way for load."""
-        with self._changed:
-            if self._num_requests >= self.scheduler.max_batch_size + self.max_queue_size:
-                raise BusyError(
-                    f"The queue is full (max_queue_size={self.max_queue_size}). "
-                    "Try again later, or use ask_many."
-                )
-            self._num_requests += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._num_requests -= 1
 
     def submit(self, sequence: Sequence) -> None:
-        """Start or resume. A finished sequence only has its last token run, for the tap."""
-        if not sequence.tokens:
-            raise PoragError("The prompt has no tokens.")
         if not sequence.admitted:
-            sequence.weights_stamp = self.backbone.weights_stamp()
-        with self._changed:
-            sequence.running, sequence.yields = True, False
-            self.running.append(sequence)
-
-    def wait(self, ready: Callable[[], bool]) -> None:
-        """Return once `ready()`, running steps meanwhile unless another thread does."""
-        while True:
-            with self._changed:
-                while self._stepping and not ready():
-                    self._changed.wait()
-                if ready():
-                    return
-                self._stepping = True
-            with self._turn():
-                self._step()
-
-    def release(self, sequence: Sequence) -> None:
-        """Cancel if need be, and free the cache: now, or as the step in progress ends."""
-        with self._changed:
-            self._released.append(sequence)
-            if self._stepping:
-                return
-            self._stepping = True
-        with self._turn():
-            pass
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Ends a thread's turn at the engine: hands stopped sequences back and frees released ones."""
-        try:
-            yield
-        finally:
-            with self._changed:
-                while self._released:
-                    self._free(self._released.popleft())
-                stopped = [sequence for sequence in self.running if sequence.yields]
-                self.running = [sequence for sequence in self.running if not sequence.yields]
-                for sequence in stopped:
-                    sequence.running = False
-                self._stepping = False
-                self._changed.notify_all()
+            addresses = self.static and self.backbone.addresses()
+            sequence.weights_stamp = (self.backbone.weights_stamp(), addresses)
+        super().submit(sequence)
 
     def _free(self, sequence: Sequence) -> None:
-        cache, sequence.cache, sequence.yields = sequence.cache, None, True
+        cache, sequence.cache = sequence.cache, None
         if cache is not None:
             cache.hand_over(Meter())
+            self.scheduler.limit += 1
             if sequence.error is None:
                 self.scheduler.prefixes.add(cache)
 
     def _step(self) -> None:
         sequences = list(self.running)
+        self.scheduler.starved.clear()
         for sequence in sequences:
             sequence.check_limits()
         self.scheduler.admit(sequences)
         batch = self.scheduler.plan(sequences)
+        graphed = self.static.select(batch) if self.static else []
+        batch = [work for work in batch if work not in graphed]
         for long_rope in (False, True):
             if group := [w for w in batch if self.scheduler.uses_long_rope(w.sequence) == long_rope]:
                 batch = [work for work in batch if work not in group]
-                self._run(group, long_rope)
+                self._run(group, self._run_packed)
+        if self.static and graphed:  # Last, since it may move other caches and take their spare room.
+            self._run(graphed, self.static.run)
         self.scheduler.admit(sequences)  # Siblings fork now, while their leader is still in the batch.
+        if self.scheduler.starved:
+            self._make_room(sequences)
 
-    def _run(self, batch: list[Work], long_rope: bool) -> None:
+    def _run_packed(self, batch: list[Work]) -> list[Outcome]:
+        return run_packed(self.backbone, batch, self.scheduler.uses_long_rope(batch[0].sequence))
+
+    def _run(self, batch: list[Work], forward: Callable[[list[Work]], list[Outcome]]) -> None:
         started = time.perf_counter()
         try:
-            if self.static is not None and self.static.accepts(batch):
-                outcomes = self.static.run(batch)
-            else:
-                outcomes = run_packed(self.backbone, batch, long_rope)
+            outcomes = forward(batch)
+            peaks = self._peaks(outcomes)
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError):
-                self.scheduler.prefixes.clear()
             if len(batch) == 1:
-                batch[0].sequence.fail(error)
+                self.scheduler.blame(batch[0].sequence, error)
                 return
+            if is_out_of_memory(error) and not self._free_spare_memory():
+                self.scheduler.limit = len(batch) // 2
             outcomes = None
         if outcomes is None:  # Nothing was committed, so each can try alone and only the culprit fails.
             for work in batch:
-                self._run([work], long_rope)
+                self._run([work], self._run_packed)
             return
         for meter in {work.sequence.meter for work in batch}:
             meter.forward_passes += 1
-        for work, outcome in zip(batch, outcomes, strict=True):
-            isolated(work.sequence, partial(self._finish_work, work, outcome))
+        for work, outcome, its_peaks in zip(batch, outcomes, peaks, strict=True):
+            isolated(work.sequence, partial(self._finish_work, work, outcome, its_peaks))
         if all(len(work.known) == 1 for work in batch):
             self.scheduler.costs.record(
                 sum(len(work.tokens) for work in batch), time.perf_counter() - started
             )
 
-    def _finish_work(self, work: Work, outcome: Outcome) -> None:
+    def _peaks(self, outcomes: list[Outcome]) -> list[list[Peak]]:
+        if self.backbone.geometry.on_host:  # Most rows of a draft are never looked at.
+            return [[] for _ in outcomes]
+        with torch.no_grad():
+            return find_peaks([outcome.logits for outcome in outcomes])
+
+    def _finish_work(self, work: Work, outcome: Outcome, peaks: list[Peak]) -> None:
         sequence, cache = work.sequence, work.cache
         with torch.no_grad():
-            probe_queries = commit(work, outcome)
+            probe_queries = commit(work, outcome, peaks)
             if sequence.eviction and len(cache.tokens) == work.evicts_at and sequence.finish_reason is None:
                 sequence.eviction.evict(cache, probe_queries)
                 self.scheduler.fit(sequence, cache)
+
+    def _make_room(self, sequences: list[Sequence]) -> None:
+        """Those that ran out of memory try again if any is spare, else wait for the others, else fail."""
+        starved = self.scheduler.starved
+        if self._free_spare_memory():
+            return
+        sequence = max(starved, key=sequences.index)  # One at a time: its memory may be enough for the rest.
+        num_others = sum(s.admitted and not s.yields for s in sequences if s is not sequence)
+        if num_others:
+            self.scheduler.send_back(sequence)
+            self.scheduler.limit = num_others
+        else:
+            sequence.fail(starved[sequence])
+
+    def _free_spare_memory(self) -> bool:
+        """Returns whether there was any."""
+        had_prefixes = bool(self.scheduler.prefixes.entries)
+        self.scheduler.prefixes.clear()
+        had_graphs = self.static is not None and self.static.pause()
+        return had_prefixes or had_graphs

@@ -1,4 +1,4 @@
-"""From a name, a folder or a loaded model to a `Backbone`, on the best device and precision at hand."""
+"""From a name, a folder or a loaded model to one that can run, on the best device and precision at hand."""
 
 import importlib.util
 import logging
@@ -15,7 +15,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from ..errors import MissingExtraError, PoragError, unknown
 from ..kernels import float16, int8
 from ..kernels.packing import Prepare, pack_in_place
+from .attention import suits_flash
 from .backbone import Backbone
+from .plain_model import PlainModel
+from .trial import choose_runner, not_causal
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 QUANTIZATIONS = ("nf4", "int8", "w8a8")
@@ -24,7 +27,7 @@ ATTENTIONS = ("auto", "sdpa", "flash_attention_2")
 
 @dataclass(frozen=True)
 class LoadedModel:
-    backbone: Backbone
+    backbone: Backbone | PlainModel
     tokenizer: Any
     name: str
     precision: str
@@ -49,8 +52,7 @@ def load_model(
     if attention == "flash_attention_2":
         _import_flash(required=True)  # Fail before minutes of loading.
 
-    borrowed = isinstance(model, torch.nn.Module)
-    if borrowed:
+    if isinstance(model, torch.nn.Module):
         settings = {"adapter": adapter, "device": device, "dtype": dtype, "quantization": quantization}
         if given := [name for name, value in settings.items() if value is not None]:
             raise PoragError(
@@ -64,17 +66,40 @@ def load_model(
             raise PoragError("This model was not loaded from a name or folder: pass tokenizer= as well.")
         tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
         precision = str(model.dtype).removeprefix("torch.")
+        backbone = choose_runner(model, borrowed=True)
     elif isinstance(model, str | os.PathLike):
         name = os.path.expanduser(os.fspath(model))
         target, chosen_dtype = pick_device(device), _parse_dtype(dtype)
         tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
-        model, precision = load_weights(name, adapter, target, chosen_dtype, quantization)
+        backbone, precision = _load_and_try(name, adapter, target, chosen_dtype, quantization)
     else:
         raise PoragError(f"model must be a name, a folder or a loaded model, not {type(model).__name__}.")
 
-    backbone = Backbone(model, borrowed=borrowed)
-    backbone.flash = pick_flash(attention, backbone.device, backbone.geometry.dtype)
-    return LoadedModel(backbone, tokenizer, name or type(model).__name__, precision)
+    if isinstance(backbone, Backbone):
+        backbone.flash = pick_flash(attention, backbone.device, backbone.geometry.dtype)
+    elif attention == "flash_attention_2":
+        raise PoragError(f"{backbone.notice} So attention={attention!r} cannot apply.")
+    return LoadedModel(backbone, tokenizer, name or type(backbone.model).__name__, precision)
+
+
+def _load_and_try(
+    name: str,
+    adapter: str | os.PathLike[str] | None,
+    device: torch.device,
+    dtype: torch.dtype | None,
+    quantization: str | None,
+) -> tuple[Backbone | PlainModel, str]:
+    try:
+        model, precision = load_weights(name, adapter, device, dtype, quantization)
+        return choose_runner(model, borrowed=False, rounds=precision == "w8a8"), precision
+    except (AttributeError, TypeError) as error:
+        # A few families, such as Mamba, read the weights of their layers, which our packed ones do not show.
+        if quantization == "w8a8":
+            raise PoragError(f'This model\'s layers cannot run with quantization="w8a8": {error}') from error
+        if device.type != "cpu" or dtype is not None or quantization is not None:
+            raise
+    model = None  # Frees the first copy.
+    return _load_and_try(name, adapter, device, torch.float32, None)
 
 
 def end_tokens_of(model: Any, tokenizer: Any) -> frozenset[int]:
@@ -106,10 +131,29 @@ def pick_flash(
     if attention == "sdpa":
         return None
     required = attention != "auto"
-    if device.type == "cuda" and dtype != torch.float32 and torch.cuda.get_device_capability(device)[0] >= 8:
-        return _import_flash(required)
+    if suits_flash(device, dtype):
+        return _tried(_import_flash(required), required, device, dtype)
     if required:
         raise PoragError("FlashAttention-2 needs half precision on an Ampere or newer CUDA device.")
+    return None
+
+
+def _tried(
+    flash: Callable[..., torch.Tensor] | None, required: bool, device: torch.device, dtype: torch.dtype
+) -> Callable[..., torch.Tensor] | None:
+    """A build that imports may still lack the kernels for this card."""
+    if flash is None:
+        return None
+    ones = torch.ones(1, 2, 1, 64, device=device, dtype=dtype)
+    try:
+        if torch.allclose(flash(ones, ones, ones, causal=True), ones, atol=0.01):
+            return flash
+        problem = "its result is wrong"
+    except RuntimeError as error:
+        problem = str(error).partition("\n")[0]
+    if required:
+        raise PoragError(f"flash-attn does not run on this device: {problem}")
+    warnings.warn(f"flash-attn does not run on this device ({problem}); using SDPA.", stacklevel=2)
     return None
 
 
@@ -119,13 +163,13 @@ def _import_flash(required: bool) -> Callable[..., torch.Tensor] | None:
             raise MissingExtraError("FlashAttention-2", "flash")
         return None
     try:
-        from flash_attn import flash_attn_func
+        from flash_attn import flash_attn_with_kvcache
     except Exception as error:  # A build for another torch can raise nearly anything.
         if required:
             raise PoragError(f"flash-attn is installed but does not import: {error}") from error
         warnings.warn(f"flash-attn does not import ({error}); using SDPA.", stacklevel=2)
         return None
-    return flash_attn_func
+    return flash_attn_with_kvcache
 
 
 def _parse_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
@@ -198,9 +242,24 @@ def _load_in_8_bits(
 
 def _from_pretrained(name: str, **options: Any) -> Any:
     try:
-        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+        try:
+            return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+        except ValueError as error:
+            if "Unrecognized configuration class" not in str(error):
+                raise
+        return _from_another_class(name, **options)
     except (OSError, ValueError, SafetensorError) as error:
         raise _load_failure("model", name, error) from error
+
+
+def _from_another_class(name: str, **options: Any) -> Any:
+    """transformers files some chat models, such as Mistral 3, only under those that also read pictures."""
+    from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModelForImageTextToText
+
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise not_causal(config, "transformers has no such class for it")
+    return AutoModelForImageTextToText.from_pretrained(name, trust_remote_code=False, **options)
 
 
 def keep_nf4_layout(model: Any, trains: bool) -> None:

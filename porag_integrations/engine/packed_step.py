@@ -84,7 +84,7 @@ class _CacheReader:
         self._is_chain = work.is_chain
         self._flash = backbone.flash if self._is_chain and not (cache.has_holes or work.gap) else None
         self._biases: dict[int | None, Tensor] = {}
-        cache.num_mirrored = min(cache.num_mirrored, self._start)
+        self._has_flash_sdpa = attention.suits_flash(self._geometry.device, self._geometry.dtype)
 
     def attend(self, layer: int, query: Tensor, entries: Tensor) -> Tensor:
         """Store `entries` [2,1,Hkv,T,D] and answer `query` [1,H,T,D] in the same shape."""
@@ -97,14 +97,14 @@ class _CacheReader:
 
         # FlashAttention counts its window in slots, so it serves only while those are positions.
         if self._flash is not None and (window is None or self._cache.positions is None):
-            reach = (-1, -1) if window is None else (window - 1, 0)
-            tensors = (tensor.transpose(1, 2) for tensor in (query, *used))
-            return self._flash(*tensors, softmax_scale=scale, causal=True, window_size=reach).transpose(1, 2)
+            return attention.by_flash(self._flash, query, used, scale, window).transpose(1, 2)
         unmasked = window is None and not self._cache.has_holes
         if unmasked and self._size > 1 and self._start == 0 and self._is_chain:
             return scaled_dot_product_attention(
                 query, used[0], used[1], scale=scale, is_causal=True, enable_gqa=True
             )
+        if unmasked and self._size > 1 and self._is_chain and self._has_flash_sdpa:
+            return attention.attend_to_chain(query, used, scale)
         bias = None if unmasked and self._size == 1 else self._bias(layer, window)
         return attention.attend(query, used, bias, geometry, layer)
 

@@ -1,13 +1,17 @@
 """Decides who joins the batch, which prefix they start from, and what each runs in the next step."""
 
+import math
+import traceback
 from collections.abc import Callable, Iterable
 from functools import partial
+
+import torch
 
 from .backbone import Backbone
 from .cache import TAP_LENGTH, KVCache, common_prefix_length
 from .drafts import MAX_DRAFT_TOKENS, Draft, StepCosts
 from .prefix_cache import PrefixCache, shared_length
-from .sequence import Sequence
+from .sequence import Sequence, isolated
 from .work import Work
 
 _WORTH_WAITING_TOKENS = 16  # A shorter shared prefix is prefilled twice rather than waited for.
@@ -16,14 +20,11 @@ _CROWD_OF_SAMPLES = 6
 _PLANNED_OUTPUT_TOKENS = 512  # Room for a longer answer is allocated when it gets there.
 
 
-def isolated(sequence: Sequence, action: Callable[[], object]) -> None:
-    """Whatever goes wrong in `action` ends this sequence alone."""
-    try:
-        action()
-    except BaseException as error:
-        sequence.fail(error)
-        if not isinstance(error, Exception):
-            raise
+def is_out_of_memory(error: Exception) -> bool:
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    by_cpu_or_mps = ("DefaultCPUAllocator", "out of memory")
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in by_cpu_or_mps)
 
 
 class Scheduler:
@@ -34,6 +35,31 @@ class Scheduler:
         self.chunk_tokens = 256 if on_cpu else 1024
         self.prefixes = PrefixCache(prefix_cache_bytes)
         self.costs = StepCosts(cost_per_row=0.07 if on_cpu else 0.01)
+        self.limit = math.inf  # The batch size that memory allows. It rises again as sequences leave.
+        self.starved: dict[Sequence, Exception] = {}  # Those that ran out of memory in this step.
+
+    def blame(self, sequence: Sequence, error: Exception) -> None:
+        """For an error that left the sequence as it was, so that it may try again."""
+        if is_out_of_memory(error):
+            traceback.clear_frames(error.__traceback__)  # They hold the tensors of the failed pass.
+            self.starved[sequence] = error
+        else:
+            sequence.fail(error)
+
+    def send_back(self, sequence: Sequence) -> None:
+        """Free its cache. It waits again, and will prefill all that it has so far."""
+        if (cache := sequence.cache) is not None:
+            cache.meter.allocate(-cache.num_bytes)
+        sequence.cache, sequence.admitted = None, False
+
+    def _attempt(self, sequence: Sequence, action: Callable[[], None]) -> None:
+        def attempt() -> None:
+            try:
+                action()
+            except Exception as error:
+                self.blame(sequence, error)
+
+        isolated(sequence, attempt)
 
     def uses_long_rope(self, sequence: Sequence) -> bool:
         switch = self.backbone.rope_switch
@@ -41,18 +67,18 @@ class Scheduler:
 
     def admit(self, sequences: list[Sequence]) -> None:
         """Give a cache to those that wait, oldest first, as far as the batch has room."""
-        room = self.max_batch_size - sum(s.admitted and not s.yields for s in sequences)
+        room = min(self.max_batch_size, self.limit) - sum(s.admitted and not s.yields for s in sequences)
         for sequence in sequences:
-            if room > 0 and not sequence.admitted and not sequence.yields:
-                isolated(sequence, partial(self._seat, sequence, sequences))
+            if room > 0 and not (sequence.admitted or sequence.yields or sequence in self.starved):
+                self._attempt(sequence, partial(self._seat, sequence, sequences))
                 room -= sequence.admitted
 
     def plan(self, sequences: Iterable[Sequence]) -> list[Work]:
         batch: list[Work] = []
         for sequence in sequences:
-            if sequence.admitted and not sequence.yields:
+            if sequence.admitted and not sequence.yields and len(batch) < self.limit:
                 room = self.chunk_tokens - sum(len(work.known) for work in batch if len(work.known) > 1)
-                isolated(sequence, partial(self._add_work, batch, sequence, room))
+                self._attempt(sequence, partial(self._add_work, batch, sequence, room))
         if decoding := [work for work in batch if work.samples and len(work.known) == 1]:
             num_other_rows = sum(len(work.tokens) for work in batch if work not in decoding)
             sampled = [work.guesses for work in decoding if work.sequence.sampling.temperature > 0]
@@ -72,8 +98,7 @@ class Scheduler:
                 inherited.truncate(common_prefix_length(inherited.tokens, reusable))
                 sequence.admitted = True
                 return
-            inherited.meter.allocate(-inherited.num_bytes)
-            sequence.cache = None
+            self.send_back(sequence)
 
         cache = KVCache(self.backbone.geometry, sequence.meter, tag, sequence.pooling)
         peers = [(s, s.cache) for s in others if s.admitted and s.cache is not None and s.error is None]
@@ -160,7 +185,7 @@ class Scheduler:
 
     def fit(self, sequence: Sequence, cache: KVCache) -> None:
         """After an eviction, hand back memory that the rest of the sequence will not need."""
-        if len(cache.tokens) >= sequence.num_given - 1:
+        if len(cache.tokens) >= sequence.num_given - 1 and cache.row is None:
             capacity = self._capacity(sequence, len(cache.tokens), cache.num_slots)
             if capacity < 0.9 * cache.capacity:
                 cache.resize(capacity)

@@ -9,11 +9,13 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from ..errors import PoragError
 from ..text.codec import Transcript
 from . import tap
 from .cache import KVCache
 from .drafts import Drafting
 from .meter import Meter
+from .peaks import Peak
 from .sampling import Confidence, Sampling
 
 
@@ -23,6 +25,9 @@ class Eviction(Protocol):
     @property
     def window(self) -> int:
         """How many of the latest queries `evict` reads."""
+
+    def on(self, device: torch.device) -> "Eviction | None":
+        """The plan for a model on this device, as its memory is now; None to evict nothing."""
 
     def next_stop(self, num_tokens: int) -> int:
         """The first length above `num_tokens` at which to evict. No step runs past it."""
@@ -59,6 +64,7 @@ class Sequence:
     admitted: bool = field(default=False, init=False)
     yields: bool = field(default=False, init=False)  # Leaves the batch when this step ends.
     weights_stamp: Hashable = field(default=None, init=False)
+    peak: Peak | None = field(default=None, init=False)  # Of the next logits, if the engine has fetched it.
 
     def __post_init__(self) -> None:
         self.tokens = self.prompt + self.lead
@@ -96,7 +102,9 @@ class Sequence:
 
     def attention(self, layer: int, start: int, end: int) -> Tensor:
         assert self.cache is not None
-        return tap.position_rows(self.cache, layer, tap.recent_queries(self.cache, start, end, layer), start)
+        queries = tap.recent_queries(self.cache, start, end, layer)
+        with self.cache.staying:
+            return tap.position_rows(self.cache, layer, queries, start)
 
     def hidden_states(self, start: int, end: int) -> Tensor:
         assert self.cache is not None
@@ -104,11 +112,19 @@ class Sequence:
 
     def extend(self, logits: Tensor) -> int:
         """Choose the next token from its logits [V], and notice an end or a pause."""
+        peak, self.peak = self.peak, None
+        if peak is not None and peak.logits is not logits:
+            peak = None
+        check_finite(peak.height if peak else float(logits.max()))
         sampling = self.steer(self, logits) if self.steer else self.sampling
         allowed = self.constrain(logits, self.output) if self.constrain else logits
-        token = sampling.choose(allowed, self.tokens, self.num_output)
+        if peak and allowed is logits and _takes_the_peak(sampling):
+            token = peak.token
+        else:
+            token = sampling.choose(allowed, self.tokens, self.num_output)
         if self.observes:
-            self.confidences.append(Confidence.of(logits, token))
+            known = peak.confidence if peak and token == peak.token else None
+            self.confidences.append(known or Confidence.of(logits, token))
         self.tokens.append(token)
         self.meter.generated_tokens += 1
         if self.transcript is not None:
@@ -136,3 +152,27 @@ class Sequence:
             self.finish("length")
         elif time.monotonic() >= self.deadline:
             self.finish("time_limit")
+
+
+def isolated(sequence: Sequence, action: Callable[[], object]) -> None:
+    """Whatever goes wrong in `action` ends this sequence alone."""
+    try:
+        action()
+    except BaseException as error:
+        sequence.fail(error)
+        if not isinstance(error, Exception):
+            raise
+
+
+def check_finite(largest_logit: float) -> None:
+    if not math.isfinite(largest_logit):
+        raise PoragError(
+            "The model's logits are not finite. Its numbers may have overflowed: "
+            'if it runs in float16, try dtype="bfloat16" or "float32".'
+        )
+
+
+def _takes_the_peak(sampling: Sampling) -> bool:
+    return (
+        sampling.temperature == 0 and sampling.repetition_penalty == 1 and not sampling.no_repeat_ngram_size
+    )

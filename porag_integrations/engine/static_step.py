@@ -1,13 +1,11 @@
-"""A decode step of fixed shapes, replayed as a CUDA graph.
+"""A decode step of fixed shapes over the arena, replayed as a CUDA graph.
 
-A graph needs fixed addresses, so the running sequences' caches are mirrored into the rows of one arena. Each
-row starts with scratch slots for the step's own tokens; the mirrored slots follow. Shapes are rounded up to
-powers of two, and each (batch, width, slots) bucket is checked against the packed step when it first runs.
+Shapes are rounded up, and each (rows, width, slots) bucket is checked against the packed step when it first
+runs.
 """
 
 import math
 import warnings
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,199 +13,204 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from . import attention
+from .arena import Arena
 from .backbone import Backbone
-from .cache import KVCache
 from .drafts import MAX_DRAFT_TOKENS
+from .graphs import CAPTURING, CudaRecorder, can_capture
 from .packed_step import run_packed
 from .work import Outcome, Work
 
-_SCRATCH = MAX_DRAFT_TOKENS + 1
-_MIN_SLOTS = 256
-_MAX_BUCKETS = 48
+_SLOT_BLOCK = 256
+_MAX_BUCKETS = 128
+_STEPS_BEFORE_RETRY = 1000  # Memory that ran out may have come back since.
 
-Outputs = tuple[Tensor, Tensor, Tensor]  # logits [B,W,V], queries [L,B,H,W,D], hidden [L,B,W,d]
+Outputs = tuple[Tensor, Tensor, Tensor]  # logits [B,W,V], queries [B,W,L,H,D], hidden [B,L,W,d]
 # Turns a function of fixed tensors into something that replays it.
 Recorder = Callable[[Callable[[], Outputs]], Callable[[], Outputs]]
 
 
-def record_cuda_graph(compute: Callable[[], Outputs]) -> Callable[[], Outputs]:
-    side, main = torch.cuda.Stream(), torch.cuda.current_stream()
-    side.wait_stream(main)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(side):  # Also puts the stream back after a failed capture, which `graph` does not.
-        compute()  # Lazy initialisation must not be captured.
-        # Other threads may be running the embedder on this device.
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            outputs = compute()
-    main.wait_stream(side)
-
-    def replay() -> Outputs:
-        graph.replay()
-        return outputs
-
-    return replay
-
-
 @dataclass
 class _Bucket:
-    inputs: Tensor  # [B,W,3+W]: token, position, used slots, then the row of the ancestry mask
+    inputs: Tensor  # [B,W,4+W]: token, position, used slots, own slot, then the row of the ancestry mask
     replay: Callable[[], Outputs]
 
 
 class StaticStep:
-    def __init__(self, backbone: Backbone, recorder: Recorder = record_cuda_graph) -> None:
-        self.enabled = backbone.rope_switch is None  # LongRoPE branches on the values of positions.
+    def __init__(self, backbone: Backbone, new_recorder: Callable[[], Recorder] = CudaRecorder) -> None:
+        self.enabled = can_capture(backbone)
+        self.arena = Arena(backbone.geometry)
         self._backbone = backbone
-        self._recorder = recorder
-        self._arena = torch.empty(0, 0, 0, 0, 0, 0)  # [L,2,rows,Hkv,scratch+slots,D]
-        self._seated: list[weakref.ref[KVCache]] = []
+        self._new_recorder = new_recorder
+        self._recorder = new_recorder()
         self._buckets: dict[tuple[int, int, int], _Bucket] = {}
         self._weights: Hashable = None
         self._too_large = math.inf  # The fewest rows x slots for which memory ran out.
+        self._steps_to_retry = 0
 
-    def accepts(self, batch: Sequence[Work]) -> bool:
+    def select(self, batch: Sequence[Work]) -> list[Work]:
+        """The part of a batch that a graph can run."""
         slides = any(self._backbone.geometry.windows)
-        return self.enabled and all(
-            work.samples
+        decoding = [
+            work
+            for work in batch
+            if work.samples
             and len(work.known) == 1
             and not work.cache.has_holes  # These two need a mask for every head.
             and not (slides and work.cache.positions is not None)
-            for work in batch
-        )
+        ]
+        self._steps_to_retry -= 1
+        if not self.enabled or not decoding:
+            return []
+        num_slots = self._row_length(decoding)
+        if self._steps_to_retry > 0 and _round_up(len(decoding)) * num_slots >= self._too_large:
+            return []
+        return [work for work in decoding if num_slots <= _longest_row(work)]
 
     def run(self, batch: Sequence[Work]) -> list[Outcome]:
-        width = _round_up(max(len(work.positions) for work in batch))
-        num_slots = max(_round_up(max(work.cache.num_slots for work in batch) + width), _MIN_SLOTS)
-        shape = (_round_up(len(batch)), width, num_slots)
-        if shape[0] * num_slots >= self._too_large:
-            return run_packed(self._backbone, batch)
-        if (
-            weights := batch[-1].sequence.weights_stamp
-        ) != self._weights:  # A graph holds one adapter's path.
-            self._buckets, self._weights = {}, weights
-        if shape in self._buckets:
-            return self._replay(batch, shape)
+        num_rows, num_slots = _round_up(len(batch)), self._row_length(batch)
+        shape = (num_rows, _round_up(max(len(work.positions) for work in batch)), num_slots)
+        # A graph holds one adapter's path, and the addresses of the weights and the arena.
+        weights = batch[-1].sequence.weights_stamp
+        is_full = shape not in self._buckets and len(self._buckets) >= _MAX_BUCKETS
+        if weights != self._weights or is_full or not self.arena.fits(num_rows, num_slots):
+            self._drop_graphs()
+            self._weights = weights
 
-        expected = run_packed(self._backbone, batch)
+        expected = None if shape in self._buckets else run_packed(self._backbone, batch)
         try:
             outcomes = self._replay(batch, shape)
-            if all(_agree(new.logits, old.logits) for new, old in zip(outcomes, expected, strict=True)):
+            if expected is None or all(map(_agree, outcomes, expected)):
                 return outcomes
-            problem = "its logits differ from the plain step's"
+            problem, self.enabled = "its logits differ from the plain step's", False
         except torch.OutOfMemoryError:
-            problem, self._too_large = "too little memory for this batch", shape[0] * num_slots
+            problem = "too little memory for this batch"
+            self._too_large, self._steps_to_retry = num_rows * num_slots, _STEPS_BEFORE_RETRY
         except RuntimeError as error:  # Capture failed.
-            problem = str(error).partition("\n")[0]
+            problem, self.enabled = str(error).partition("\n")[0], False
         warnings.warn(f"Decoding without CUDA graphs: {problem}.", stacklevel=2)
-        self.enabled = self._too_large == shape[0] * num_slots
         self._free()
         return run_packed(self._backbone, batch)
 
+    def pause(self) -> bool:
+        """Do without the graphs and the arena for a while. Returns whether they held any memory."""
+        had_memory = len(self.arena.block) > 0
+        self._too_large, self._steps_to_retry = 0, _STEPS_BEFORE_RETRY
+        self._free()
+        return had_memory
+
     def _free(self) -> None:
-        self._buckets, self._seated, self._arena = {}, [], torch.empty(0, 0, 0, 0, 0, 0)
+        self._drop_graphs()
+        self.arena.forget()
+
+    def _drop_graphs(self) -> None:
+        with CAPTURING:
+            self._buckets, self._recorder = {}, self._new_recorder()
+
+    def _row_length(self, batch: Sequence[Work]) -> int:
+        """A change moves every cache, so the present length stays for as long as it serves."""
+        needed = max(work.cache.num_slots + len(work.positions) for work in batch)
+        limit = min(map(_longest_row, batch))
+        is_seated = any(self.arena.holds(work.cache) for work in batch)
+        if is_seated and needed <= self.arena.num_slots <= min(limit, 4 * needed):
+            return self.arena.num_slots
+        roomy = max(_round_up(needed), _SLOT_BLOCK)
+        return roomy if roomy <= limit else math.ceil(needed / _SLOT_BLOCK) * _SLOT_BLOCK
 
     def _replay(self, batch: Sequence[Work], shape: tuple[int, int, int]) -> list[Outcome]:
         num_rows, width, num_slots = shape
-        self._mirror(batch, num_rows, num_slots)
-        inputs = torch.zeros(num_rows, width, 3 + width, dtype=torch.long)
-        inputs[:, :, 3:] = torch.eye(width)  # A padding token sees itself, so its softmax is defined.
-        for row, work in enumerate(batch):
-            size = len(work.positions)
-            inputs[row, :size, :3] = torch.tensor(
-                [work.tokens, work.positions, [work.cache.num_slots] * size]
-            ).T
-            inputs[row, :size, 3 : 3 + size] = work.ancestry()
-        device = self._backbone.device
+        rows = self.arena.seat([work.cache for work in batch], num_rows, num_slots)
+        # A padding token writes to the spare slot.
+        table = [[[0, 0, 0, num_slots] + [0] * width] * width for _ in range(num_rows)]
+        for row, work in zip(rows, batch, strict=True):
+            table[row][: len(work.positions)] = _token_inputs(work, width)
+        inputs, device = torch.tensor(table), self._backbone.device
         with (
             self._backbone.engaged(hidden=True),
             torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
         ):
             if shape not in self._buckets:
-                if len(self._buckets) >= _MAX_BUCKETS:
-                    del self._buckets[next(iter(self._buckets))]
                 # Recorded on other tokens, so that a replay that does nothing fails the check.
                 fixed = inputs.to(device, copy=True)
                 fixed[..., 0] = fixed[..., 0] == 0
-                self._buckets[shape] = _Bucket(
-                    fixed, self._recorder(partial(self._compute, fixed, num_slots))
-                )
+                compute = partial(self._compute, fixed, self.arena.rows(num_rows))
+                self._buckets[shape] = _Bucket(fixed, self._recorder(compute))
             bucket = self._buckets[shape]
             bucket.inputs.copy_(inputs)
             logits, queries, hidden = bucket.replay()
 
         outcomes = []
-        for row, work in enumerate(batch):
-            cache, size = work.cache, len(work.positions)
-            entries = self._arena[:, :, row : row + 1, :, :size]
-            self._arena[:, :, row : row + 1].narrow(4, _SCRATCH + cache.num_slots, size).copy_(entries)
-            for stored, new in zip(cache.layers, entries, strict=True):
-                stored.narrow(3, cache.num_slots, size).copy_(new)
-            cache.num_mirrored = cache.num_slots + size
-            tapped = queries[:, row, :, size - work.num_tapped : size].permute(2, 0, 1, 3)
-            outcomes.append(Outcome(logits[row, :size], tapped, hidden[:, row, :size]))
+        for row, work in zip(rows, batch, strict=True):
+            size = len(work.positions)
+            tapped = queries[row, size - work.num_tapped : size]
+            outcomes.append(Outcome(logits[row, :size], tapped, hidden[row, :, :size]))
         return outcomes
 
-    def _mirror(self, batch: Sequence[Work], num_rows: int, num_slots: int) -> None:
-        geometry = self._backbone.geometry
-        rows, slots = max(num_rows, self._arena.shape[2]), max(_SCRATCH + num_slots, self._arena.shape[4])
-        if (rows, slots) != (self._arena.shape[2], self._arena.shape[4]):
-            self._free()
-            if rows * slots > 4 * num_rows * (_SCRATCH + num_slots):  # Not the widest batch x the longest.
-                rows, slots = num_rows, _SCRATCH + num_slots
-            shape = (geometry.num_layers, 2, rows, geometry.num_kv_heads, slots, geometry.head_dim)
-            self._arena = torch.zeros(shape, dtype=geometry.dtype, device=geometry.device)
-        for row, work in enumerate(batch):
-            cache = work.cache
-            seated = row < len(self._seated) and self._seated[row]() is cache
-            start = min(cache.num_mirrored, cache.num_slots) if seated else 0
-            if start < cache.num_slots:
-                mirrors = self._arena[:, :, row : row + 1, :, _SCRATCH + start : _SCRATCH + cache.num_slots]
-                for mirror, stored in zip(mirrors, cache.layers, strict=True):
-                    mirror.copy_(stored[..., start : cache.num_slots, :])
-        self._seated = [weakref.ref(work.cache) for work in batch]
-
-    def _compute(self, inputs: Tensor, num_slots: int) -> Outputs:
+    def _compute(self, inputs: Tensor, arena: Tensor) -> Outputs:
         """The recorded part: no branch on a value, and no copy to the host."""
         geometry = self._backbone.geometry
-        num_rows, width = inputs.shape[:2]
-        tokens, positions, used, ancestry = (
-            inputs[..., 0],
-            inputs[..., 1],
-            inputs[..., 2:3],
-            inputs[..., 3:] > 0,
-        )
-        slots = torch.arange(num_slots, device=inputs.device)
-        biases = {}
-        for window in dict.fromkeys(geometry.windows):
-            new, old = ancestry, slots < used
-            if window is not None:
-                oldest = positions[..., None] - window
-                new, old = new & (positions[:, None] > oldest), old & (slots > oldest)
-            visible = torch.cat((pad(new, (0, _SCRATCH - width)), old), -1)
-            biases[window] = attention.bias_of(visible, geometry)[:, None]
+        tokens, positions, used, own_slots = inputs[..., :4].unbind(-1)
+        num_slots = arena.shape[4] - 1
+        # FlashAttention takes each row's length in place of a mask, which is enough without a draft.
+        flash = self._backbone.flash if inputs.shape[1] == 1 else None
+        lengths = (used[:, 0] + 1).int()
+        biases = {window: self._bias(inputs, num_slots, window) for window in dict.fromkeys(geometry.windows)}
         queries = []
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            queries.append(query)
-            stored = self._arena[layer, :, :num_rows, :, : _SCRATCH + num_slots]
-            stored[0, :, :, :width] = key
-            stored[1, :, :, :width] = value
-            return attention.attend(
-                query, stored, biases[geometry.windows[layer]], geometry, layer
-            ).transpose(1, 2)
+            queries.append(query.transpose(1, 2))
+            entries, window = torch.stack((key, value), 1), geometry.windows[layer]
+            arena[:, layer].scatter_(3, own_slots[:, None, None, :, None].expand_as(entries), entries)
+            stored = arena[:, layer, :, :, :num_slots].transpose(0, 1)
+            if flash is not None:
+                scale = geometry.scalings[layer]
+                return attention.by_flash(flash, query, stored, scale, window, cache_seqlens=lengths)
+            return attention.attend(query, stored, biases[window], geometry, layer).transpose(1, 2)
 
         logits, hidden = self._backbone.forward(tokens, positions, 0, attend)
-        return logits, torch.stack(queries), torch.stack(hidden)
+        return logits, torch.stack(queries, 2), torch.stack(hidden, 1)
+
+    def _bias(self, inputs: Tensor, num_slots: int, window: int | None) -> Tensor:
+        """An additive mask, [B,1,G*W,slots]."""
+        _, positions, used, own_slots = inputs[..., :4].unbind(-1)
+        slots = torch.arange(num_slots + 1, device=inputs.device)
+        new, old = inputs[..., 4:] > 0, slots < used[..., None]
+        if window is not None:
+            oldest = positions[..., None] - window
+            new, old = new & (positions[:, None] > oldest), old & (slots > oldest)
+        visible = old.scatter(2, own_slots[:, None].expand_as(new), new)
+        visible[..., 0] |= own_slots == num_slots  # A padding token needs a slot too, for its softmax.
+        return attention.bias_of(visible[..., :num_slots], self._backbone.geometry)[:, None]
+
+
+def _token_inputs(work: Work, width: int) -> list[list[int]]:
+    """A line of `_Bucket.inputs` for each token."""
+    used, lines = work.cache.num_slots, []
+    ancestry = [[1] + [0] * (width - 1)]
+    for node, parent in enumerate(work.guesses.parents, 1):
+        ancestry.append(list(ancestry[parent + 1]))
+        ancestry[node][node] = 1
+    for index, (token, position) in enumerate(zip(work.tokens, work.positions, strict=True)):
+        lines.append([token, position, used, used + index, *ancestry[index]])
+    return lines
+
+
+def _longest_row(work: Work) -> float:
+    """A row counts as its sequence's cache, so under a budget it may pass the next cut only by rounding."""
+    if work.evicts_at is None:
+        return math.inf
+    return work.cache.num_slots + work.evicts_at - len(work.cache.tokens) + MAX_DRAFT_TOKENS + _SLOT_BLOCK
 
 
 def _round_up(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
-def _agree(found: Tensor, expected: Tensor) -> bool:
+def _agree(found: Outcome, expected: Outcome) -> bool:
     """Loose enough for half precision through other kernels; a wrong mask or a stale input is far off."""
-    tolerance = 1e-3 if expected.dtype == torch.float32 else 0.1
-    return bool((found.float() - expected.float()).norm() <= tolerance * expected.float().norm())
+    new, old = found.logits.float(), expected.logits.float()
+    if not old.isfinite().all():  # That request fails, but the graph is not to blame.
+        return True
+    tolerance = 1e-3 if expected.logits.dtype == torch.float32 else 0.1
+    return bool((new - old).norm() <= tolerance * old.norm())

@@ -1,5 +1,7 @@
 """Attention rows of recent tokens, recomputed on demand from their kept queries."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -47,5 +49,10 @@ def position_rows(cache: KVCache, layer: int, queries: Tensor, first_position: i
 
 def pool_layers(hidden: Tensor, temperature: float) -> Tensor:
     """Eq. 24-25: the layers' outputs [L,T,d], averaged towards the top, [T,d]."""
-    depths = torch.arange(1, len(hidden) + 1, device=hidden.device)
-    return torch.tensordot((depths / temperature).softmax(0), hidden.float(), dims=1)
+    return torch.tensordot(_layer_weights(len(hidden), temperature, hidden.device), hidden.float(), dims=1)
+
+
+@lru_cache(maxsize=16)
+def _layer_weights(num_layers: int, temperature: float, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # Training uses them too.
+        return (torch.arange(1, num_layers + 1, device=device) / temperature).softmax(0)

@@ -7,11 +7,12 @@ forward pass when it holds that token. Rejected nodes leave no trace in the cach
 from torch import Tensor
 
 from .drafts import ROOT
+from .peaks import Peak
 from .tap import pool_layers
 from .work import Outcome, Work
 
 
-def commit(work: Work, outcome: Outcome) -> Tensor | None:
+def commit(work: Work, outcome: Outcome, peaks: list[Peak]) -> Tensor | None:
     """Returns the probes' queries [L,H,P,D], if the work had probes."""
     sequence, cache, draft = work.sequence, work.cache, work.guesses
     first_slot, num_known = cache.num_slots, len(work.known)
@@ -46,7 +47,8 @@ def commit(work: Work, outcome: Outcome) -> Tensor | None:
         children.setdefault(edge, child)
     node: int | None = ROOT
     while node is not None:
-        token = sequence.extend(outcome.logits[node + 1])
+        sequence.peak = peaks[node + 1] if peaks else None
+        token = sequence.extend(sequence.peak.logits if sequence.peak else outcome.logits[node + 1])
         node = None if sequence.yields else children.get((node, token))
         if node is not None:
             keep(num_known + node, num_known + node + 1)

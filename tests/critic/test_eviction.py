@@ -167,7 +167,7 @@ def test_no_plan_lets_the_cache_pass_its_bound(length, budget, compression):
 def test_the_ratio_follows_equations_26_and_28():
     def num_kept(length, memory=0.0, pressure=0.0):
         retention = Retention(pressure=pressure, memory=lambda: memory)
-        return retention.plan([5] * length, None, 0.5, []).num_kept(length)
+        return retention.plan([5] * length, None, 0.5, []).on(torch.device("cpu")).num_kept(length)
 
     assert (num_kept(1000), num_kept(200)) == (500, 128)
     assert (num_kept(2000, 0.5, 0.5), num_kept(2001, 1.0, 0.5)) == (500, 200)

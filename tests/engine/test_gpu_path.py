@@ -15,7 +15,7 @@ from tests.engine.helpers import assert_close, engine_for, generate, random_toke
 
 def static_engine(family="llama", recorder=lambda compute: compute):
     engine = engine_for(family)
-    engine.static = StaticStep(engine.backbone, recorder)
+    engine.static = StaticStep(engine.backbone, lambda: recorder)
     return engine
 
 
@@ -96,7 +96,7 @@ def test_a_batch_too_large_for_memory_leaves_graphs_on_for_smaller_ones():
 
 def test_graphs_are_recorded_again_for_other_weights():
     engine, recorded = Engine(Backbone(model := tiny.build_model())), []
-    engine.static = StaticStep(engine.backbone, lambda compute: recorded.append(compute) or compute)
+    engine.static = StaticStep(engine.backbone, lambda: lambda compute: recorded.append(compute) or compute)
     for seed, num_graphs in ((0, 1), (None, 1), (1, 2)):
         if seed is not None:
             model.load_state_dict(tiny.build_model(seed=seed).state_dict())
