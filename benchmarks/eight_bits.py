@@ -75,8 +75,8 @@ class _Without(torch.nn.Module):
         return self.head(states).index_fill_(-1, self.tokens, -1e9)
 
 
-def theirs(complete: llama_cpp.Complete, prompts: Prompts, case: Case, length: int) -> tuple[float, float]:
-    timings = complete(prompts.tokens(case), length)["timings"]
+def theirs(url: str, prompts: Prompts, case: Case, length: int) -> tuple[float, float]:
+    timings = llama_cpp.complete(url, prompts.tokens(case), length)["timings"]
     return timings["prompt_ms"] / 1e3, timings["predicted_ms"] / 1e3
 
 
@@ -89,8 +89,8 @@ def request(prompts: Prompts, model: str, count: int) -> None:
     }
     with ExitStack() as servers:
         for kind in _LLAMA_CPP:
-            complete = servers.enter_context(llama_cpp.serving(model, kind))
-            contenders[f"llama.cpp {kind}"] = partial(theirs, complete, prompts)
+            url = servers.enter_context(llama_cpp.running(model, kind))
+            contenders[f"llama.cpp {kind}"] = partial(theirs, url, prompts)
         for contender in contenders.values():
             contender(Case("Warm up.", next(prompts.cases()).passages[:1]), 4)
         for kind, (text, length) in _REQUESTS.items():
@@ -120,8 +120,9 @@ def agreement(prompts: Prompts, model: str, count: int) -> None:
     report("w8a8", likeliest("w8a8"))
     starts = [text[:end] for text in texts for end in range(len(text) - _PLACES + 1, len(text) + 1)]
     for kind in _LLAMA_CPP:
-        with llama_cpp.serving(model, kind) as complete:
-            report(f"llama.cpp {kind}", [complete(start, 1, cached=True)["tokens"][0] for start in starts])
+        with llama_cpp.running(model, kind) as url:
+            replies = [llama_cpp.complete(url, start, 1, cached=True) for start in starts]
+        report(f"llama.cpp {kind}", [reply["tokens"][0] for reply in replies])
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,40 +19,38 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 # Its fastest settings for RAG prompts, of those that docs/benchmarks.md lists.
 SETTINGS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7 -fa on"
 _FOLDER = Path("runs/gguf")
-
-Complete = Callable[..., dict[str, Any]]
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextmanager
-def serving(name: str, quantization: str, settings: str = SETTINGS) -> Iterator[Complete]:
-    """A function from a prompt's tokens and a length to the server's reply. It has torch's threads."""
+def running(name: str, quantization: str, settings: str = SETTINGS) -> Iterator[str]:
+    """The server's URL, once it is ready. It has as many threads as torch."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def complete(tokens: list[int], length: int, cached: bool = False) -> dict[str, Any]:
-        # Its rounding changes the text, so it is held to the same length.
-        body = {"prompt": tokens, "n_predict": length, "ignore_eos": not cached, "cache_prompt": cached}
-        body |= {"temperature": 0, "return_tokens": True}
-        with direct.open(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as response:
-            return json.load(response)
-
     flags = f"--host 127.0.0.1 --port {port} -c 2048 -np 1 -t {torch.get_num_threads()} --cache-ram 0"
     command = ["llama-server", "-m", quantised(name, quantization), "--log-disable"]
     with subprocess.Popen([*command, *flags.split(), *settings.split()]) as server:
         try:
             while True:
                 try:
-                    complete([1, 2, 3], 1)
+                    _DIRECT.open(f"http://127.0.0.1:{port}/health").close()
                     break
                 except OSError:
                     if server.poll() is not None:
                         raise
-                    time.sleep(0.5)
-            yield complete
+                    time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()
+
+
+def complete(url: str, tokens: list[int], length: int, cached: bool = False) -> dict[str, Any]:
+    """Its rounding changes the text, so unless `cached` it is held to the whole length."""
+    body = {"prompt": tokens, "n_predict": length, "ignore_eos": not cached, "cache_prompt": cached}
+    body |= {"temperature": 0, "return_tokens": True}
+    with _DIRECT.open(f"{url}/completion", json.dumps(body).encode()) as response:
+        return json.load(response)
 
 
 def quantised(name: str, quantization: str) -> Path:
@@ -83,6 +81,13 @@ def _write_gguf(model: Any, tokenizer: Any, file: Path) -> None:
     writer.add_token_list(tokenizer.convert_ids_to_tokens(range(config.vocab_size)))
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     writer.add_token_merges([" ".join(pair) for pair in merges])
+    controls = {place for place, token in tokenizer.added_tokens_decoder.items() if token.special}
+    kinds = gguf.TokenType
+    writer.add_token_types(
+        [kinds.CONTROL if n in controls else kinds.NORMAL for n in range(config.vocab_size)]
+    )
+    writer.add_chat_template(tokenizer.chat_template)
+    writer.add_add_bos_token(False)
     writer.add_eos_token_id(tokenizer.eos_token_id)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in model.named_parameters():

@@ -15,6 +15,10 @@ class ContextFullError(PoragError):
     """A prompt does not fit the model's context."""
 
 
+class BackendError(PoragError):
+    """The server that runs the model failed, or cannot be reached."""
+
+
 class LoadError(PoragError):
     """A model for searching or checking is neither on this machine nor within reach."""
 

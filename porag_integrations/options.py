@@ -27,6 +27,7 @@ SPECULATIONS: dict[str, Drafter | None] = {
 MAX_SAMPLES = 64
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
+_DEFAULT_THINKING_TOKENS = 1024
 _DEFAULT_PASSAGES, _DEFAULT_SURVEY_PASSAGES = 6, 16
 _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
 
@@ -61,6 +62,8 @@ class Options(BaseModel, frozen=True):
         None, "Multiplies every trigger's threshold: above 1 hops less often", True, ge=0.001, le=1000)
     answer_style: Literal["full", "short"] = option("full", "`short` gives a few words on one line", True)
     instructions: str | None = option(None, "Added to the system message", True)
+    thinking: bool | None = option(
+        None, "Whether a model such as Qwen3 thinks first. By default, only if it has no switch for it", True)
     kv_budget: int | None = option(None, "The most cache entries for each head", ge=64)
     kv_compression: float | None = option(None, "The share of the cache to drop", ge=0, le=0.99)
     eviction: Policy = option(None, "Which entries stay: `critic` (default), `snapkv`, `latest` or `random`")
@@ -71,7 +74,8 @@ class Options(BaseModel, frozen=True):
         None, "The most tokens generated, with discarded drafts and all branches", True, ge=1, le=10**9)
     time_limit: float | None = option(
         None, "Seconds, checked between steps: a search is not interrupted", True, ge=0.001, le=10**7)
-    max_new_tokens: int | None = option(None, "The answer's length: 256, or 24 if `short`", ge=1, le=10**7)
+    max_new_tokens: int | None = option(
+        None, "The answer's length: 256, 24 if `short`, 1,024 with `thinking`", ge=1, le=10**7)
     temperature: float | None = option(None, "Greedy by default, or the scaler's own", True, ge=0, le=100)
     top_p: float | None = option(None, "As in transformers", True, ge=0, le=1)
     top_k: int | None = option(None, "As in transformers", True, ge=0, le=10**9)
@@ -132,6 +136,8 @@ class Options(BaseModel, frozen=True):
 
     @property
     def answer_tokens(self) -> int:
+        if self.thinking and self.max_new_tokens is None:
+            return _DEFAULT_THINKING_TOKENS
         return self.max_new_tokens or _DEFAULT_ANSWER_TOKENS[self.answer_style]
 
     def sampling_settings(self) -> dict[str, Any]:

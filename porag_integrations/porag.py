@@ -28,8 +28,9 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 class Porag:
     """Answers questions with a local model. One object can serve many threads and tasks at once.
 
-    `model` is a Hugging Face name, a folder or a loaded model. Any option of `ask` can be given here as a
-    default. docs/options.md describes them all.
+    `model` is a Hugging Face name, a folder or a loaded model; or with `base_url`, a model of that
+    OpenAI-compatible server. Any option of `ask` can be given here as a default. docs/options.md describes
+    them all.
     """
 
     def __init__(
@@ -37,6 +38,8 @@ class Porag:
         model: Any = DEFAULT_MODEL,
         index: Searcher | None = None,
         *,
+        base_url: str | None = None,
+        api_key: str | None = None,
         tokenizer: Any = None,
         adapter: str | os.PathLike[str] | None = None,
         device: Any = None,
@@ -51,7 +54,9 @@ class Porag:
     ) -> None:
         defaults = Plan(index=index, **options)  # Mistakes show before the model loads.
         self._backend = open_backend(
-            model,
+            None if base_url is not None and model is DEFAULT_MODEL else model,
+            base_url=base_url,
+            api_key=api_key,
             tokenizer=tokenizer,
             adapter=adapter,
             device=device,
@@ -64,7 +69,9 @@ class Porag:
             prefix_cache_bytes=prefix_cache_bytes,
         )
         self._adapter = None if adapter is None else os.fspath(adapter)
-        self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
+        self._heads = None
+        if "hidden states" not in self._backend.lacks:
+            self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
         # As in transformers, the checkpoint's generation config gives the filters that the caller did not.
         self._defaults = defaults.updated({**self._backend.sampling_defaults, **defaults.sampling_settings()})
 

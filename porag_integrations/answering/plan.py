@@ -74,6 +74,8 @@ class Plan(Options, frozen=True):
             raise PoragError("json_schema leaves no way to call a tool: pass it or tools, not both.")
         if self.answer_style == "short" and (self.offered_tools or has_schema):
             raise PoragError('answer_style="short" cannot be combined with tools or json_schema.')
+        if self.thinking and (self.answer_style == "short" or has_schema or self.forced_tools):
+            raise PoragError("A short answer, a json_schema and a forced call leave no room for thinking.")
         if self.grounding == "strict" and has_schema:
             raise PoragError('grounding="strict" drops sentences, which would break a json_schema.')
         if self.no_repeat_ngram_size and (self.forced_tools or has_schema):

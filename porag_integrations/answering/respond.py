@@ -23,6 +23,7 @@ from ..runtime.reply import Reply, Task
 from ..scalers import Choice, Scaler, Solver
 from ..search.library import Library
 from .grounding import only_supported
+from .needs import check_needs
 from .plan import Plan
 from .reading import NO_ANSWER, NO_EVIDENCE, Reading, refusal
 from .writing import write
@@ -31,9 +32,16 @@ from .writing import write
 def prepare(backend: Backend, heads: RewardHeads | None, question: Question, plan: Plan) -> Job:
     """Everything that can be refused before the model runs is refused here."""
     plan.check_complete()
+    check_needs(plan, backend)
     is_enforced = plan.json_schema is not None or bool(plan.forced_tools)
     conversation = Conversation(
-        question, plan.answer_style, plan.instructions, plan.offered_tools, plan.json_schema, is_enforced
+        question,
+        plan.answer_style,
+        plan.instructions,
+        plan.offered_tools,
+        plan.json_schema,
+        is_enforced,
+        bool(plan.thinking),
     )
     library = None
     if plan.retrieval_policy is not None:
@@ -89,7 +97,7 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
         warnings=job.warnings,
         tool_calls=parts.calls[:1] if plan.parallel_tool_calls is False else parts.calls,
         thinking=parts.thinking,
-        tokens=parts.within_text(reply.tokens),
+        tokens=[] if "token probabilities" in job.backend.lacks else parts.within_text(reply.tokens),
         claims=reply.claims,
     )
 
@@ -99,7 +107,7 @@ def _prepare_next_turn(job: Job, text: str) -> None:
     asked = job.conversation
     messages = [*asked.messages, {"role": "assistant", "content": text}, {"role": "user", "content": "?"}]
     with suppress(PoragError):  # If the follow-up is refused, that is the time to say so.
-        following = Conversation(messages, asked.style, asked.instructions)
+        following = Conversation(messages, asked.style, asked.instructions, thinks=asked.thinks)
         prompt = build_prompt(following, job.backend.codec, [Passage("", "...")])
         num_known, _ = prompt.token_range(prompt.passage_ranges[0])
         if 0 < num_known < job.backend.context_length and job.options.kv_budget is None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from ..atlas import Adaptive, Finding, Signal, Span
 from ..atlas.span import span_end
 from ..backends import Confidence, Generation
+from ..chat.reply_parts import END_OF_THINKING
 from ..checking.claims import admits_ignorance
 from ..checking.support import find_support
 from ..errors import PoragError
@@ -22,6 +23,7 @@ from .plan import Plan
 from .reading import NO_ANSWER, Reading, refusal
 
 _MIN_LOOP_TERMS = 3  # A shorter sentence may well come twice.
+_ANSWER_AFTER_THINKING = 256
 _CITATION_TOKENS = 16  # The attention of an answer's last tokens settles ties between passages.
 
 
@@ -50,15 +52,19 @@ class _Writer:
     def __init__(self, plan: Plan, branch: Branch, task: Task, reading: Reading) -> None:
         self.plan, self.branch, self.job, self.task, self.reading = plan, branch, branch.job, task, reading
         self.grammar = None if task.is_working else self.job.grammar
-        if self.grammar and task.lead:
+        if self.grammar is not None and task.lead:
             raise PoragError("This scaler picks an answer's first tokens, so JSON cannot be enforced on it.")
-        self.kept_tokens = list(self.job.opening if self.grammar else task.lead)
+        if task.steer is not None and "logits" in self.job.backend.lacks:
+            raise PoragError("This scaler needs logits, which a server does not give.")
+        self.kept_tokens = list(task.lead if self.grammar is None else self.job.opening)
         self.kept_confidences: list[Confidence] = []
         self.fallback: Reply | None = None  # A finished draft, in case a limit cuts its rewrite short.
         self.replaced: _Replaced | None = None
         self._num_settled_chars = 0  # Of what was said before the replaced draft.
+        if plan.thinking is False and self.job.reader.starts_thinking and not self.kept_tokens:
+            self._stop_thinking([])
         self.ledger = None
-        if self.job.judge is not None and not task.is_working and not self.grammar:
+        if self.job.judge is not None and not task.is_working and self.grammar is None:
             self.ledger = Ledger(self.job.judge, self.job.conversation.question)
 
     def run(self) -> Program[Reply]:
@@ -70,10 +76,31 @@ class _Writer:
                 self.read = list(self.reading.sources)
                 reply = yield from self._write_until_hop()
                 previous = self.generation
+                if reply is not None and self._has_only_thought(reply):
+                    self._stop_thinking(previous.tokens[len(previous.prompt) :])
+                    reply = None
         if self.fallback is not None and not reply.is_whole:
             self.job.warn("A limit left no room to use the last passages found; an earlier draft stands.")
             return self.fallback
         return reply
+
+    def _has_only_thought(self, reply: Reply) -> bool:
+        """Whether thinking took all the tokens, where the caller set no limit that forbids more."""
+        is_open = self.plan.max_new_tokens is None and not self.task.is_working
+        has_room = len(self.generation.tokens) + _ANSWER_AFTER_THINKING < self.job.backend.context_length
+        return (
+            is_open
+            and has_room
+            and reply.finish_reason == "length"
+            and self.job.reader.is_thinking(reply.text)
+        )
+
+    def _stop_thinking(self, thought: list[int]) -> None:
+        self.kept_tokens = [*thought, *self.job.backend.codec.encode(END_OF_THINKING)]
+        self.kept_confidences = []
+        if thought:
+            self.reading.answer_tokens = len(self.kept_tokens) + _ANSWER_AFTER_THINKING
+            self.job.warn("The model's thinking was cut short, to leave room for its answer.")
 
     def _order(self) -> None:
         task, policy = self.task, self.plan.retrieval_policy
@@ -137,6 +164,8 @@ class _Writer:
     def _may_redraft(self, policy: Adaptive) -> bool:
         if self.job.conversation.is_small_talk:
             return False
+        if self.grammar is not None and "logits" in self.job.backend.lacks:
+            return False  # A server cannot hold half-written JSON to its schema.
         return self.task.may_hop and self.reading.num_redrafts < policy.max_hops
 
     def _room(self, policy: Adaptive) -> int:
@@ -282,7 +311,7 @@ class _Writer:
             finish_reason=finish_reason,
             sources=[replace(source, cited=source.id in cited) for source in self.read],
             retrievals=list(self.reading.retrievals),
-            prompt_tokens=len(generation.prompt),
+            prompt_tokens=getattr(generation, "num_prompt_tokens", len(generation.prompt)),
             completion_tokens=generation.num_output,
             confidences=confidences,
             support=support,
@@ -294,7 +323,7 @@ class _Writer:
         """The attention that each passage received as the answer ended, in the middle layers."""
         generation, num_layers = self.generation, self.job.backend.num_layers
         end = generation.num_seen
-        if end < generation.num_given:
+        if end < generation.num_given or "attention" in self.job.backend.lacks:
             return [0.0] * len(self.prompt.passage_ranges)
         start = max(end - _CITATION_TOKENS, generation.num_given - 1)
         layers = range(num_layers // 2, max(3 * num_layers // 4, num_layers // 2 + 1))

@@ -30,6 +30,10 @@ class NameChase(Checked):
     def pooling(self) -> float | None:
         return self.lrp.pooling if self.lrp else None
 
+    @property
+    def needs(self) -> str | None:
+        return self.lrp.needs if self.lrp else None
+
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
         pool = Pool(library, span.question, k)
         query = span.question

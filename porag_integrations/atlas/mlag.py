@@ -37,6 +37,7 @@ class Mlag(Checked):
     relative: bool = True
     memory_budget: Annotated[float, Field(ge=1)] | None = None
     load: Callable[[], float] | None = None
+    needs = "attention"
 
     def scaled(self, factor: float) -> "Mlag":
         return replace(self, threshold=self.threshold * factor)

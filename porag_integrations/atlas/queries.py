@@ -58,6 +58,7 @@ class Lrp(Checked):
     temperature: Annotated[float, Field(ge=1e-3)] = 2.0  # tau
     with_question: bool = True
     rewrite: bool = False  # Have the model turn the words into a query.
+    needs = "attention"
 
     @property
     def pooling(self) -> float:
@@ -113,6 +114,7 @@ class Qfs(Checked):
     """DRAGIN's query: the words that the trigger's token attends to most, in the last layer."""
 
     top_k: Count = 25
+    needs = "attention"
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
         row = span.rows(-1, signal.position).mean(0)[0].tolist()
@@ -132,6 +134,7 @@ class MaskedDraft(Checked):
     """
 
     min_probability: Share = 0.4
+    needs = "token probabilities"
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
         sure = [

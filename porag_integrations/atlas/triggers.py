@@ -67,6 +67,7 @@ class Flare(Checked):
     """FLARE (Jiang et al., 2023): fires when any token of the sentence is less likely than `threshold`."""
 
     threshold: Share = 0.6
+    needs = "token probabilities"
 
     def scaled(self, factor: float) -> "Flare":
         return Flare(min(self.threshold / factor, 1))
@@ -89,6 +90,7 @@ class Rind(Checked):
     """
 
     threshold: Weight = 0.1
+    needs = "attention"
 
     def scaled(self, factor: float) -> "Rind":
         return Rind(self.threshold * factor)

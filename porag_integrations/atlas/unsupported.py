@@ -32,7 +32,8 @@ class Unsupported(Checked):
 
     def check(self, span: Span) -> Signal | None:
         if span.claims is None:
-            return self.otherwise.check(span) if self.otherwise else None
+            has_attention = "attention" not in span.branch.job.backend.lacks
+            return self.otherwise.check(span) if self.otherwise and has_attention else None
         if span.is_rewrite or not span.claims:
             return None
         claim = min(span.claims, key=lambda claim: claim.score)

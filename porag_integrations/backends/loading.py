@@ -1,9 +1,11 @@
 """From `Porag`'s arguments to a back end."""
 
+import importlib.util
 from typing import Any
 
 from ..checks import check_number
 from ..engine.loading import load_model
+from ..errors import MissingExtraError, PoragError
 from .native import NativeBackend
 from .protocol import Backend
 
@@ -11,6 +13,8 @@ from .protocol import Backend
 def open_backend(
     model: Any,
     *,
+    base_url: str | None,
+    api_key: str | None,
     cuda_graphs: bool,
     max_batch_size: int,
     max_queue_size: int,
@@ -20,6 +24,10 @@ def open_backend(
     check_number("max_batch_size", max_batch_size, 1, 1024, whole=True)
     check_number("max_queue_size", max_queue_size, 0, whole=True)
     check_number("prefix_cache_bytes", prefix_cache_bytes, 0, whole=True)
+    if base_url is not None:
+        return _open_remote(model, base_url, api_key, max_batch_size, max_queue_size, loading)
+    if api_key is not None:
+        raise PoragError("api_key is for a server: pass base_url= too.")
     return NativeBackend(
         load_model(model, **loading),
         cuda_graphs=cuda_graphs,
@@ -27,3 +35,17 @@ def open_backend(
         max_queue_size=max_queue_size,
         prefix_cache_bytes=prefix_cache_bytes,
     )
+
+
+def _open_remote(
+    model: Any, base_url: str, api_key: str | None, batch_size: int, queue_size: int, loading: dict[str, Any]
+) -> Backend:
+    if given := [name for name, value in loading.items() if value not in (None, "auto")]:
+        raise PoragError(f"The server loads the model, so {', '.join(given)} cannot apply.")
+    if not isinstance(model, str | None):
+        raise PoragError(f"With base_url, model is a name that the server knows, not {type(model).__name__}.")
+    if importlib.util.find_spec("openai") is None:
+        raise MissingExtraError("A server as the back end", "remote")
+    from .remote import RemoteBackend
+
+    return RemoteBackend(model, base_url, api_key, batch_size, queue_size)

@@ -92,7 +92,7 @@ class Backend(Protocol):
     max_batch_size: int
     num_layers: int
     hidden_size: int
-    lacks: frozenset[str]  # Of "attention", "hidden states", "a cache" and "logits".
+    lacks: frozenset[str]  # Of "attention", "hidden states", "a cache", "logits" and "token probabilities".
     sampling_defaults: Mapping[str, Any]  # The checkpoint's own filters, such as top_p.
 
     def request(self) -> AbstractContextManager[None]:

@@ -28,10 +28,11 @@ class Conversation:
         tools: Sequence[Tool] = (),
         schema: Mapping[str, Any] | None = None,
         is_enforced: bool = False,  # Whether the reply is held to a grammar.
+        thinks: bool = False,
     ) -> None:
         self.messages = _parse(question)
         self.is_chat = not isinstance(question, str)
-        self.style = style
+        self.style, self.thinks = style, thinks
         self.instructions = instructions
         self.tools, self.schema, self.is_enforced = tools, schema, is_enforced
         asked = [index for index, message in enumerate(self.messages) if message["role"] == "user"]

@@ -82,10 +82,7 @@ def build_prompt(
 
     callers_system = messages.pop(0)["content"] if messages[0]["role"] == "system" else ""
     messages, tool_text, variables = _with_tools(conversation, codec, messages)
-    if (
-        is_short or conversation.is_enforced
-    ):  # Thinking would use up a short answer, and has no place in JSON.
-        variables["enable_thinking"] = False
+    variables["enable_thinking"] = conversation.thinks
     system = _paragraphs(callers_system, _style(is_short, shown), conversation.instructions, tool_text)
     if conversation.schema is not None:
         system = _paragraphs(system, _JSON.format(json.dumps(conversation.schema, ensure_ascii=False)))

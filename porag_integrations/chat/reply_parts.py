@@ -7,6 +7,7 @@ from ..results import Event, Token, ToolCall
 from .tools import OPEN, read_calls
 
 _THINK, _THOUGHT = "<think>", "</think>"
+END_OF_THINKING = f"\n{_THOUGHT}\n\n"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ def opens_thinking(prompt: str) -> bool:
 class Reader:
     tools: Collection[str] = ()
     starts_thinking: bool = False
+
+    def is_thinking(self, reply: str) -> bool:
+        return (self.starts_thinking or reply.lstrip().startswith(_THINK)) and _THOUGHT not in reply
 
     def read(self, reply: str, is_whole: bool = True) -> Parts:
         """Of an unfinished reply, only what no later text can change."""

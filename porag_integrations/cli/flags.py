@@ -105,6 +105,7 @@ OPTIONS = tuple(_flag_of(name, field) for name, field in Options.model_fields.it
 # The other arguments of `Porag`.
 MODEL = (
     Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
+    Flag("base_url", str, "An OpenAI-compatible server that runs the model. Key: PORAG_BASE_URL_KEY.", "URL"),
     Flag("tokenizer", str, "A name or folder, if not the model's."),
     Flag("adapter", str, "A PEFT adapter's name or folder."),
     DEVICE,

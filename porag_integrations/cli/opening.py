@@ -115,11 +115,15 @@ def load_rag(model: Given, index: Any, quiet: bool, exact: bool = False) -> "Por
     from ..engine.loading import pick_device
     from ..porag import DEFAULT_MODEL, Porag
 
-    is_plain = not exact and not model.keys() & {"model", "adapter", "dtype", "quantization"}
+    is_plain = not exact and not model.keys() & {"model", "base_url", "adapter", "dtype", "quantization"}
     if is_plain and pick_device(model.get("device")).type == "cpu":
         model = {**model, "quantization": "w8a8"}
     if not quiet:
-        note(f"Loading {model.get('model', DEFAULT_MODEL)}")
+        note(
+            "Connecting to the server"
+            if "base_url" in model
+            else f"Loading {model.get('model', DEFAULT_MODEL)}"
+        )
     return Porag(index=index, **model)
 
 

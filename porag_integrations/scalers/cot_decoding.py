@@ -19,6 +19,7 @@ class CotDecoding(Checked):
     merge: bool = True
     similarity: Weight = 0.8
     min_probability: Weight = 0.001  # Of a first token. Many hopeless paths could outvote a sure one.
+    needs = "token probabilities"
 
     def run(self, solver: Solver) -> Program[Choice]:
         width = solver.width(self.samples)
@@ -26,8 +27,8 @@ class CotDecoding(Checked):
         # It goes alone, so that the other first tokens are chosen after its hops.
         first = yield from solver.part(max(1 / width, 0.5)).answer()
         replies, scores = [first], {id(first): self.reliability([c.margin for c in first.confidences] or [0])}
-        if width > 1 and (logits := (yield from solver.part().next_logits(after=first))) is not None:
-            probs, tokens = (part.tolist() for part in logits.softmax(0).topk(width))
+        if width > 1 and (likeliest := (yield from solver.part().likeliest(after=first))):
+            probs, tokens = list(likeliest.values())[:width], list(likeliest)
             count = sum(prob >= self.min_probability for prob in probs[1:])
             yield from solver.progress(f"Following {count} more")
             replies += yield from solver.each(

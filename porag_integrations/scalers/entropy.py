@@ -59,6 +59,7 @@ class EntropyGuided(Checked):
     min_top_p: Weight = 0.1
     max_top_k: Count = 100
     min_p_range: tuple[Weight, Weight] = (0.01, 0.5)
+    needs = "attention"
 
     def run(self, solver: Solver) -> Program[Choice]:
         base = {name: solver.setting(name, getattr(self, name)) for name in ("top_p", "top_k", "min_p")}

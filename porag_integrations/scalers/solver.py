@@ -4,6 +4,7 @@ import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
 
 from pydantic import Field
@@ -26,6 +27,7 @@ Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
 _MIN_BRANCH_TOKENS = 64  # Under a tight budget, a few whole answers beat many stumps.
 _MIN_WORKING_TOKENS = 4
 _MIN_RATING_MASS = 0.01
+_DIGITS = frozenset("0123456789")
 _RATING_REQUEST = "Proposed answer: {}\n\nRate that answer from 0 to 9 for accuracy, clarity and helpfulness."
 
 
@@ -145,14 +147,31 @@ class Solver:
         yield from self._if_it_fits(Task(note, lead, after, record, len(lead) + 1, (), may_hop=False))
         return seen[0] if seen else None
 
+    def likeliest(
+        self, note: str = "", opening: str = "", after: Reply | None = None
+    ) -> Program[dict[int, float]]:
+        """The likeliest tokens after the opening, best first, with probabilities. It costs one token."""
+        if "logits" in self._backend.lacks:
+            lead = tuple(self._backend.codec.encode(opening))
+            reply = yield from self._if_it_fits(
+                Task(note, lead, after, None, len(lead) + 1, (), may_hop=False)
+            )
+            return dict(getattr(reply.confidences[0], "likeliest", ())) if reply and reply.confidences else {}
+        if (logits := (yield from self.next_logits(note, opening, after))) is None:
+            return {}
+        chances, tokens = logits.softmax(0).topk(min(MAX_SAMPLES, len(logits)))
+        return dict(zip(tokens.tolist(), chances.tolist(), strict=True))
+
     def rate(self, reply: Reply, temperature: float = 1.0) -> Program[float | None]:
-        """The model's expected rating, from 0 to 1, read from its logits. None if it would not give one."""
-        logits = yield from self.next_logits(_RATING_REQUEST.format(reply.text.strip()), "Rating: ", reply)
-        digits = [self._backend.codec.encode(str(digit))[-1] for digit in range(10)]
-        if logits is None or logits.softmax(0)[digits].sum() < _MIN_RATING_MASS:
+        """The model's expected rating, from 0 to 1, by its probabilities. None if it would not give one."""
+        found = yield from self.likeliest(_RATING_REQUEST.format(reply.text.strip()), "Rating: ", reply)
+        texts = [(self._backend.codec.decode([token]).strip(), chance) for token, chance in found.items()]
+        digits = [(int(text), chance) for text, chance in texts if text in _DIGITS]
+        if sum(chance for _, chance in digits) < _MIN_RATING_MASS:
             return None
-        weights = (logits[digits] / max(temperature, 1e-3)).softmax(0).tolist()
-        return sum(digit * weight for digit, weight in enumerate(weights)) / 9
+        _, best = digits[0]
+        weights = [(chance / best) ** (1 / max(temperature, 1e-3)) for _, chance in digits]
+        return fmean([digit for digit, _ in digits], weights) / 9
 
     def ratings(
         self, replies: Sequence[Reply], temperature: float = 1.0, by_heads: bool = False
