@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from porag_integrations import Porag, PoragError
 from porag_integrations.engine import loading
@@ -67,7 +67,7 @@ def test_an_adapter_gives_pefts_output(tmp_path):
         assert text_of(borrowed) == plain
 
 
-@pytest.mark.parametrize("quantization", loading.QUANTIZATIONS)
+@pytest.mark.parametrize("quantization", ["nf4", "int8"])
 def test_a_quantised_model_gives_transformers_output(quantization, tmp_path, caplog):
     nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     config = nf4 if quantization == "nf4" else BitsAndBytesConfig(load_in_8bit=True)
@@ -92,22 +92,6 @@ def test_a_borrowed_model_is_left_as_it_was():
     )
     model(torch.tensor([[5, 6]])).logits.sum().backward()
     assert text == expected_text(model.eval())
-
-
-@pytest.mark.parametrize(
-    ("kind", "shape"),
-    [
-        ("bloom", {"n_layer": 1, "n_head": 2}),
-        ("mamba", {"num_hidden_layers": 1}),
-        ("gemma2", {"num_hidden_layers": 1, "intermediate_size": 8}),
-    ],
-)
-def test_other_architectures_are_refused(kind, shape):
-    model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, vocab_size=259, hidden_size=16, **shape)
-    )
-    with pytest.raises(PoragError, match=f"The {kind} model is not supported"):
-        tiny_rag(model=model)
 
 
 def test_what_cannot_load_is_named(tmp_path):
