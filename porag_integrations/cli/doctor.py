@@ -1,8 +1,11 @@
-"""`porag doctor`: what this machine has. It loads no model and downloads nothing."""
+"""`porag doctor`: what this machine has. It loads no checkpoint and downloads nothing."""
 
 import platform
+from dataclasses import asdict
 from importlib import import_module, metadata
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from .flags import JsonOption
 from .terminal import show, show_json, show_table
@@ -10,10 +13,16 @@ from .terminal import show, show_json, show_table
 _DISTRIBUTION = "porag-integrations"
 _LIBRARIES = (_DISTRIBUTION, "torch", "transformers", "sentence-transformers", "chromadb", "peft")
 _EXTRAS_FOR_DEVELOPERS = ("all", "dev", "bench")
+_CHECK_HELP = "Try each accelerated path on random weights. Exits with 1 if one disagrees with transformers."
 
 
-def doctor_command(as_json: JsonOption = False) -> None:
+def doctor_command(
+    check: Annotated[bool, typer.Option("--check", help=_CHECK_HELP)] = False, as_json: JsonOption = False
+) -> None:
     """Report versions, the device, optional packages and cached models."""
+    if check:
+        _check(as_json)
+        return
     report = {
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
         **_hardware(),
@@ -35,6 +44,25 @@ def doctor_command(as_json: JsonOption = False) -> None:
     _section("Machine", machine)
     _section("Extras", {extra: _extra_status(extra, found) for extra, found in report["extras"].items()})
     _section("Models", {model["name"]: _model_status(model) for model in report["models"]})
+
+
+def _check(as_json: bool) -> None:
+    from .fast_paths import check_paths
+
+    results = list(check_paths())
+    if as_json:
+        show_json([asdict(result) for result in results])
+    else:
+        rows = [["Path", "Logit error", "Same tokens", "Tokens/s", "x transformers", "Verdict"]]
+        for result in results:
+            figures = ["-"] * 4
+            if result.logit_error is not None:
+                figures = [f"{result.logit_error:.1e}", f"{result.same_tokens:.0%}"]
+                figures += [f"{result.tokens_per_second:,.0f}", f"{result.speed_up:.1f}"]
+            rows.append([result.path, *figures, f"FAILS: {result.problem}" if result.problem else "agrees"])
+        show_table(rows)
+    if any(result.problem for result in results):
+        raise typer.Exit(1)
 
 
 def _section(title: str, rows: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ so it is replaced, and the graphs with it, only when it is too small in all.
 import math
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -22,10 +23,17 @@ _STEP_SLOTS = MAX_DRAFT_TOKENS + 1  # A cache that is moved out may be about to 
 class Arena:
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
-        self.forget()
+        self._forget()
 
-    def forget(self) -> None:
-        """Let go of the block. It is freed as soon as the last cache has left it."""
+    def free(self) -> None:
+        """Move the caches out. If memory does not allow that, the block goes when the last of them does."""
+        with suppress(torch.OutOfMemoryError):
+            for cache in list(self._tenants.values()):
+                if self.holds(cache):
+                    cache.resize(cache.capacity)
+        self._forget()
+
+    def _forget(self) -> None:
         self.block = torch.empty(0)
         self.num_slots = 0
         self._tenants: weakref.WeakValueDictionary[int, KVCache] = weakref.WeakValueDictionary()
@@ -57,7 +65,7 @@ class Arena:
         for row in list(self._tenants):
             self._vacate(row)
         if not self.fits(num_rows, num_slots):
-            self.forget()
+            self._forget()
             size, geometry = math.prod(self._shape(num_rows, num_slots)), self._geometry
             self.block = torch.zeros(size, dtype=geometry.dtype, device=geometry.device)
         self.num_slots = num_slots

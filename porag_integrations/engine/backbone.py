@@ -4,6 +4,7 @@ The model runs its own forward pass without a cache or a mask. Each attention la
 and values to a function that travels with the call, so no request state ever rests on the model.
 """
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -162,10 +163,17 @@ class Backbone(LocalModel):
                     raise self._refusal(f"its attention needs {name}, which SDPA lacks")
             slides = not kinds or kinds[layer] == "sliding_attention"
             default_window = getattr(self.config, "sliding_window", None) if slides else None
+            if default_window and "sliding_window" not in options and not self._builds_window_masks():
+                raise self._refusal("its config has a sliding window that its attention does not name")
             scalings.append(float(options.get("scaling") or query.shape[-1] ** -0.5))
             windows.append(options.get("sliding_window", default_window))
         heads, kv_heads, head_dim = query.shape[1], key.shape[1], query.shape[-1]
         return Geometry(heads, kv_heads, head_dim, tuple(scalings), tuple(windows), key.dtype, self.device)
+
+    def _builds_window_masks(self) -> bool:
+        """A trial is shorter than any window, so the model's source has to tell."""
+        source = inspect.getmodule(type(self.model.get_decoder()))
+        return hasattr(source, "create_sliding_window_causal_mask")
 
     def _refusal(self, reason: str) -> UnsupportedModelError:
         return UnsupportedModelError(self.model, reason)

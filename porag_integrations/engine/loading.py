@@ -124,6 +124,12 @@ def pick_device(device: str | torch.device | None = None) -> torch.device:
     return chosen
 
 
+def default_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+    return torch.bfloat16 if device.type == "mps" else torch.float32
+
+
 def pick_flash(
     attention: str, device: torch.device, dtype: torch.dtype
 ) -> Callable[..., torch.Tensor] | None:
@@ -199,9 +205,7 @@ def load_weights(
     if quantization == "w8a8":
         return _load_in_8_bits(name, adapter, device, dtype)
     packs = device.type == "cpu" and dtype is None and quantization is None and float16.is_available()
-    if dtype is None:
-        half = device.type == "mps" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
-        dtype = torch.bfloat16 if half else torch.float16 if device.type == "cuda" else torch.float32
+    dtype = dtype or default_dtype(device)
     options: dict[str, Any] = {"dtype": "auto" if packs else dtype}
     if quantization is not None:
         options |= {

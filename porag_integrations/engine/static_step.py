@@ -102,7 +102,7 @@ class StaticStep:
 
     def _free(self) -> None:
         self._drop_graphs()
-        self.arena.forget()
+        self.arena.free()
 
     def _drop_graphs(self) -> None:
         with CAPTURING:

@@ -50,10 +50,10 @@ def not_causal(config: Any, reason: str) -> PoragError:
     return PoragError(f"The {config.model_type} model is not a causal language model: {reason}.")
 
 
-def difference(found: Tensor, expected: Tensor) -> float:
-    """Between logits [T,V], as a share of their spread. The median, since a near-tie can switch an expert."""
-    found, expected = (logits.float().cpu().nan_to_num(neginf=0) for logits in (found, expected))
-    return float(((found - expected).std(-1) / expected.std(-1).clamp(min=1e-12)).median())
+def differences(found: Tensor, expected: Tensor) -> Tensor:
+    """Between each row of two logits [T,V], as a share of their spread."""
+    found, expected = (logits.float().cpu().nan_to_num(torch.nan, neginf=0) for logits in (found, expected))
+    return (found - expected).std(-1) / expected.std(-1).clamp(min=1e-12)
 
 
 class Trial:
@@ -98,4 +98,5 @@ class Trial:
         return bool(memory.cache) and self._agrees(torch.stack(rows[1:]), self._expected[2:])
 
     def _agrees(self, found: Tensor, expected: Tensor) -> bool:
-        return difference(found, expected) <= self._tolerance
+        """By the median, since a near-tie can send one token to another expert."""
+        return float(differences(found, expected).median()) <= self._tolerance

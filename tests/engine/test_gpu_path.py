@@ -108,20 +108,26 @@ def test_graphs_are_recorded_again_for_other_weights():
 def test_flash_is_called_as_its_documentation_says(family):
     calls = []
 
-    def flash(query, key, value, softmax_scale, causal, window_size):
-        """[B,T,H,D] in and out; the mask is aligned to the last key."""
-        calls.append(causal)
+    def flash(query, key, value, softmax_scale, causal, window_size, cache_seqlens=None):
+        """[B,T,H,D] in and out; the mask is aligned to the last key of each row's length."""
+        calls.append((causal, cache_seqlens is not None and cache_seqlens.dtype))
         key, value = (x.repeat_interleave(query.shape[2] // x.shape[2], 2) for x in (key, value))
-        age = torch.arange(key.shape[1])[-query.shape[1] :, None] - torch.arange(key.shape[1])
+        ends = torch.tensor([key.shape[1]]) if cache_seqlens is None else cache_seqlens
+        age = (
+            ends[:, None, None, None] + torch.arange(-query.shape[1], 0)[:, None] - torch.arange(key.shape[1])
+        )
         hidden = (age < 0) | ((age > window_size[0]) & (window_size[0] >= 0))
         scores = (
             torch.einsum("bqhd,bkhd->bhqk", query, key).mul(softmax_scale).masked_fill(hidden, -torch.inf)
         )
         return torch.einsum("bhqk,bkhd->bqhd", scores.softmax(-1), value)
 
-    engine = Engine(Backbone(tiny.model(family), flash=flash))
+    engine = static_engine(family)
+    engine.backbone.flash = flash
     assert_same_runs(mixed_batch(engine), mixed_batch(engine_for(family)))
-    assert calls and all(calls)
+    prompt = random_tokens(30)
+    assert generate(engine, prompt, 8).output == tiny.reference(tiny.model(family), prompt, 8)
+    assert engine.static.enabled and set(calls) == {(True, False), (True, torch.int32)}
 
 
 @pytest.mark.gpu
