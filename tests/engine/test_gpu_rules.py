@@ -140,6 +140,7 @@ def test_memory_pressure_is_that_of_the_models_card_less_torchs_cache(monkeypatc
     assert Retention(pressure=0.5).plan([5] * 999, None, None, []).on(card).compression == 0.25
 
 
+@torch.no_grad()  # Overlapping in one thread would leave gradients off.
 def test_cudnn_attention_is_off_while_any_model_runs_on_a_device():
     first, second = (Backbone(tiny.build_model().to("meta")).engaged() for _ in range(2))
     first.__enter__()

@@ -20,7 +20,9 @@ def expected_text(model):
     prompt = tokenizer.apply_chat_template(
         [{"role": "user", "content": QUESTION}], add_generation_prompt=True
     )
-    return tokenizer.decode(tiny.reference(model, prompt.input_ids, 16), skip_special_tokens=True)
+    # With its cache, transformers 5.17 is wrong after LongRoPE's switch.
+    tokens = tiny.reference(model, prompt.input_ids, 16, use_cache=False)
+    return tokenizer.decode(tokens, skip_special_tokens=True)
 
 
 def text_of(rag):
