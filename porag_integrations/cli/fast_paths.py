@@ -7,6 +7,7 @@ logits behind each token are compared. So a near-tie cannot make a sound path lo
 import copy
 import time
 from collections.abc import Callable, Iterator
+from collections.abc import Sequence as Tokens
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,14 +17,15 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from ..engine.backbone import Backbone
+from ..engine.drafts import ROOT, Draft, Drafting
 from ..engine.engine import Engine
 from ..engine.loading import default_dtype, pick_device, pick_flash
+from ..engine.lookup import Lookup
 from ..engine.sampling import Sampling
 from ..engine.sequence import Sequence
 from ..engine.trial import EXACT, ROUNDED, differences
 from ..kernels import float16, int8
 from ..kernels.packing import Prepare, pack_in_place
-from ..options import SPECULATIONS
 
 SHAPE = {
     "vocab_size": 2048,
@@ -34,6 +36,7 @@ SHAPE = {
     "num_key_value_heads": 2,
 }
 _PROMPT_TOKENS, _SHARED_TOKENS, _NEW_TOKENS = 48, 24, 32
+_HALF_PRECISION = 0.1  # Five times what bfloat16 is off by on a CPU.
 _CPU = torch.device("cpu")
 
 
@@ -42,13 +45,32 @@ class FastPath:
     name: str
     device: torch.device = _CPU
     product: Prepare | None = None
-    speculation: str = "none"
+    drafting: Callable[[list[int]], Drafting] | None = None  # Made from the text that transformers wrote.
     graphs: bool = False
     flash: bool = False
 
     @property
     def tolerance(self) -> float:
-        return EXACT if self.device == _CPU and self.product is not int8.product else ROUNDED
+        if self.product is int8.product:
+            return ROUNDED
+        return EXACT if self.device == _CPU else _HALF_PRECISION
+
+
+@dataclass(frozen=True)
+class GoodGuesses:
+    """Drafts the right tokens, each behind a wrong one. On random weights no real drafter gets so far."""
+
+    text: list[int]
+
+    def propose(self, tokens: Tokens[int], max_depth: int) -> Draft:
+        draft, parent = Draft(), ROOT
+        for token in self.text[len(tokens) :][: min(max_depth, 7)]:
+            draft.add(0 if token else 1, parent)
+            parent = draft.add(token, parent)
+        return draft
+
+    def observe(self, logits: Tensor) -> None:
+        """It has nothing to learn."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +97,8 @@ def paths_here() -> Iterator[FastPath]:
     if pick_flash("auto", device, default_dtype(device)) is not None:
         yield FastPath("cuda, flash attention", device, flash=True)
         yield FastPath("cuda, flash attention in graphs", device, graphs=True, flash=True)
-    for name in ("lookup", "lookahead"):
-        yield FastPath(f"{device}, {name} speculation", device, speculation=name, graphs=has_graphs)
+    yield FastPath(f"{device}, speculation", device, drafting=lambda _: Lookup().start(), graphs=has_graphs)
+    yield FastPath(f"{device}, speculation at its best", device, drafting=GoodGuesses, graphs=has_graphs)
 
 
 def check_paths() -> Iterator[Result]:
@@ -87,26 +109,28 @@ def check_paths() -> Iterator[Result]:
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).float().eval()
         prompts = torch.randint(8, (2, _PROMPT_TOKENS))  # Few different tokens, so that lookup has drafts.
     prompts[1, :_SHARED_TOKENS] = prompts[0, :_SHARED_TOKENS]  # The second starts from the first's cache.
-    plain_seconds: dict[torch.device, float] = {}
+    baselines: dict[torch.device, tuple[float, list[list[int]]]] = {}
     for path in paths_here():
         try:
             placed = copy.deepcopy(model).to(path.device)
             for weight in placed.parameters():  # As in loading, the rotary buffers stay in float32.
                 weight.data = weight.data.to(default_dtype(path.device))
-            if path.device not in plain_seconds:
-                plain_seconds[path.device], _ = _timed(partial(_by_transformers, placed, prompts))
-            yield _check(path, placed, model, prompts, plain_seconds[path.device])
+            if path.device not in baselines:
+                baselines[path.device] = _timed(partial(_by_transformers, placed, prompts))
+            yield _check(path, placed, model, *baselines[path.device])
         except Exception as error:  # Finding such errors is the point.
             yield Result(path.name, f"{type(error).__name__}: {error}")
 
 
-def _check(path: FastPath, placed: Any, reference: Any, prompts: Tensor, plain_seconds: float) -> Result:
+def _check(
+    path: FastPath, placed: Any, reference: Any, plain_seconds: float, texts: list[list[int]]
+) -> Result:
     if path.product is not None and not pack_in_place(placed, lambda name: path.product):
         return Result(path.name, "no layer could be packed")
     flash = pick_flash("auto" if path.flash else "sdpa", path.device, placed.dtype)
     backbone = Backbone(placed, borrowed=False, flash=flash)
     engine = Engine(backbone, prefix_cache_bytes=0, cuda_graphs=path.graphs)
-    seconds, (tokens, logits) = _timed(partial(_by_engine, engine, prompts, path.speculation))
+    seconds, (tokens, logits) = _timed(partial(_by_engine, engine, texts, path))
     with torch.no_grad():
         expected = reference(tokens).logits[:, _PROMPT_TOKENS - 1 : -1].flatten(0, 1)
     error = float(differences(logits, expected).max())
@@ -125,17 +149,17 @@ def _by_transformers(model: Any, prompts: Tensor) -> list[list[int]]:
     return model.generate(tokens, attention_mask=torch.ones_like(tokens), **options).tolist()
 
 
-def _by_engine(engine: Engine, prompts: Tensor, speculation: str) -> tuple[Tensor, Tensor]:
+def _by_engine(engine: Engine, texts: list[list[int]], path: FastPath) -> tuple[Tensor, Tensor]:
     """All tokens [B,T], and the logits behind the new ones [B*new,V]."""
-    drafter, logits = SPECULATIONS[speculation], {}
+    logits: dict[Sequence, list[Tensor]] = {}
 
     def record(sequence: Sequence, row: Tensor) -> Sampling:
         logits[sequence].append(row.clone())
         return sequence.sampling
 
-    for prompt in prompts.tolist():
-        drafting = drafter.start() if drafter else None
-        sequence = Sequence(prompt, Sampling(), _NEW_TOKENS, drafting=drafting, steer=record)
+    for text in texts:
+        drafting = path.drafting(text) if path.drafting else None
+        sequence = Sequence(text[:_PROMPT_TOKENS], Sampling(), _NEW_TOKENS, drafting=drafting, steer=record)
         logits[sequence] = []
         engine.submit(sequence)
     engine.wait(lambda: not engine.running)

@@ -13,6 +13,7 @@ from porag_integrations.critic import Retention
 from porag_integrations.engine import engine as engine_module
 from porag_integrations.engine.drafts import ROOT, Draft
 from porag_integrations.engine.sampling import Sampling
+from porag_integrations.engine.static_step import StaticStep
 from porag_integrations.options import SPECULATIONS
 from tests import tiny
 from tests.engine.helpers import assert_idle, engine_for, generate, random_tokens, sequence
@@ -105,9 +106,11 @@ REQUESTS = st.fixed_dictionaries(
     st.lists(REQUESTS, min_size=1, max_size=5),
     st.integers(1, 4),
     st.randoms(use_true_random=False),
+    st.booleans(),
 )
-def test_any_mix_of_requests_drafts_and_cancellations(family, requests, batch_size, generator):
+def test_any_mix_of_requests_drafts_and_cancellations(family, requests, batch_size, generator, graphs):
     engine, runs = engine_for(family, max_batch_size=batch_size, prefix_cache_bytes=150_000), []
+    engine.static = StaticStep(engine.backbone, lambda: lambda compute: compute) if graphs else None
     for request in requests:
         prompt = random_tokens(request["shared"], alphabet=5) + random_tokens(request["own"], 1, alphabet=5)
         settings = {
@@ -134,6 +137,7 @@ def test_any_mix_of_requests_drafts_and_cancellations(family, requests, batch_si
         engine.release(made)
         assert made.error is None and made.cache is None and made.meter.kv_bytes == 0
         assert made.tokens == (truth if request["cancelled"] is None else truth[: len(made.tokens)])
+    assert not graphs or engine.static.enabled
     assert_idle(engine)
 
 

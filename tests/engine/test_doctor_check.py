@@ -27,7 +27,7 @@ def test_a_wrong_or_broken_path_is_named_and_fails_the_command(capsys, monkeypat
     def broken(weight, bias):
         raise RuntimeError("no such kernel")
 
-    paths = [("sound", {}), ("trees", {"speculation": "lookahead"}), ("kernel", {"product": broken})]
+    paths = [("sound", {}), ("trees", {"drafting": fast_paths.GoodGuesses}), ("kernel", {"product": broken})]
     monkeypatch.setattr(fast_paths, "paths_here", lambda: [fast_paths.FastPath(n, **s) for n, s in paths])
     monkeypatch.setattr(Work, "ancestry", lambda w: torch.ones(2 * [len(w.tokens)], dtype=torch.bool).tril())
     assert main(["doctor", "--check"]) == 1
