@@ -1,4 +1,4 @@
-"""Fit the checker (support.json and contradiction.json).
+"""Fit the checker (found.json, unchanged.json and contradiction.json).
 
 True statements are people's answers and the documents' own sentences. False ones are the same with one thing
 changed, or checked against passages from which their evidence was taken out.
@@ -11,11 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from porag_integrations import Passage
 from porag_integrations.checking import Entailment
 from porag_integrations.checking.checker import find_premise
 from porag_integrations.checking.claims import Statement, find_statements
 from porag_integrations.checking.facts import facts_of
+from porag_integrations.fitted import Logistic, logit
 from porag_integrations.text.words import proper_names, split_sentences
 
 from .. import sets
@@ -25,6 +28,8 @@ from . import arguments, fit, save
 from .changes import CHANGES
 
 _QUESTIONS = 90
+# The share of people's true sentences that each model may mark. An answer of many sentences adds them up.
+_FALSE_ALARMS = {"unsupported": 0.04, "contradicted": 0.02}
 
 
 @dataclass(frozen=True)
@@ -115,18 +120,35 @@ def main() -> None:
                 rows.append(Entailment().features(example.statement, premise, example.passages))
                 kept.append(example)
     labels = [example.status == "supported" for example in kept]
-    # Each side counts the same.
-    support = fit(rows, labels, [len(labels) / (2 * labels.count(label)) for label in labels], strength=0.3)
-    save("support", support)
+    by_people = [features for features, e in zip(rows, kept, strict=True) if e.kind in ("clapnq", "mtrag")]
+
+    def against(status: str) -> tuple[Logistic, float]:
+        """The model for one way of failing, and the logit under which people's true sentences may fall."""
+        own = [
+            (f, e.status != status)
+            for f, e in zip(rows, kept, strict=True)
+            if e.status in (status, "supported")
+        ]
+        sides = [label for _, label in own]
+        weights = [len(sides) / (2 * sides.count(label)) for label in sides]  # Each side counts the same.
+        model = fit([features for features, _ in own], sides, weights, strength=0.3)
+        return model, logit(np.quantile([model(features) for features in by_people], _FALSE_ALARMS[status]))
+
+    model, least = against("unsupported")
+    # A short answer is one claim, and no paraphrase, so it gets no such allowance.
+    weights = {**model.weights, "is_short": model.weights["is_short"] + least}
+    save("found", found := Logistic(weights, model.bias - least))
+    model, least = against("contradicted")
+    save("unchanged", unchanged := replace(model, bias=model.bias - least))
     # To say "contradicted" of what is merely absent misleads, so that error counts double.
     failing = [(features, e.status == "contradicted") for features, e in zip(rows, kept, strict=True)]
     failing = [pair for pair, label in zip(failing, labels, strict=True) if not label]
-    weights = [1 if is_contradicted else 2 for _, is_contradicted in failing]
-    save("contradiction", fit(*zip(*failing, strict=True), weights))
+    costs = [1 if is_contradicted else 2 for _, is_contradicted in failing]
+    save("contradiction", fit(*zip(*failing, strict=True), costs))
 
     accepted = defaultdict(list)
     for features, example in zip(rows, kept, strict=True):
-        accepted[example.kind].append(support(features) >= 0.5)
+        accepted[example.kind].append(min(found(features), unchanged(features)) >= 0.5)
     row("kind", "examples", "judged supported")
     for kind, verdicts in accepted.items():
         row(kind, len(verdicts), fmean(verdicts))

@@ -25,7 +25,7 @@ from ..memo import Memo
 from . import arguments, fit, save
 
 _QUESTIONS = {
-    "squad2": 90,
+    "squad2": 200,
     "clapnq": 90,
     "covidqa": 70,
     "tatqa": 40,
@@ -34,7 +34,8 @@ _QUESTIONS = {
     "2wiki": 40,
 }
 _PASSAGES = 6
-_REFUSED_IN_ERROR = 0.05  # Of the answerable questions, over all sets.
+_RARE_WEIGHT = 2
+_REFUSED_IN_ERROR = 0.07  # Of the answerable questions, over all sets.
 
 
 def weighed(index: Index, item: sets.Item, where: dict[str, Any] | None) -> tuple[Gathered, Answerability]:
@@ -66,7 +67,11 @@ def main() -> None:
                 groups[name, kind].append(features)
     rows = [features for group in groups.values() for features in group]
     labels = [kind == "answerable" for (_, kind), group in groups.items() for _ in group]
-    model = fit(rows, labels, strength=3)
+    # A question that is asked of the right passage and has no answer is the rarest kind, and the hardest.
+    weights = [
+        _RARE_WEIGHT if kind == "unanswerable" else 1 for (_, kind), group in groups.items() for _ in group
+    ]
+    model = fit(rows, labels, weights)
     scores = [model(features) for features, label in zip(rows, labels, strict=True) if label]
     model = replace(model, bias=model.bias - logit(np.quantile(scores, _REFUSED_IN_ERROR)))
     save("answerability", model)

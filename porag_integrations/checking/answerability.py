@@ -15,10 +15,11 @@ from ..results import Passage
 from ..text.words import terms
 from .encoders import extract
 from .facts import Fact, facts_of, in_words
-from .mismatch import name_terms, numbers
+from .mismatch import name_terms
 
 _PASSAGES_READ = 2  # By the reader, which is the slow part.
 _PASSAGES_RANKED = 4
+_SUREST = 20.0
 _ASKS_YES_OR_NO = re.compile(
     r"\W*(?:is|are|was|were|do|does|did|can|could|may|must|should|will|has|have)\b", re.I
 )
@@ -63,15 +64,12 @@ def weigh(question: str, passages: Sequence[Passage], chain: float) -> Answerabi
     signals = {
         "relevance": logit(ranked[0].score),
         "margin": 0.0 if asks_yes_or_no else margin,
-        "first_margin": 0.0 if asks_yes_or_no else readings[0][0],
-        "missing_share": len(missing) / max(len(asked), 1),
-        "best_share": max(len(asked & own) for own in held) / max(len(asked), 1),
     }
     features = signals | {f"chain_{name}": chain * value for name, value in signals.items()}
     features |= {
         "chain": chain,
+        "best_share": max(len(asked & own) for own in held) / max(len(asked), 1),
         "missing_name": bool(name_terms(question) & missing),
-        "missing_number": bool(numbers(question) - numbers(everything)),
         "in_table": fact is not None and fact.is_cell,
     }
     return Answerability(features, fact, signals["margin"], answer)
@@ -84,8 +82,8 @@ def _read(question: str, passage: Passage) -> tuple[float, Fact | None, str]:
     cells = sorted((fact for fact in facts if fact.is_cell), key=lambda cell: -len(asked & cell.terms))
     facts = [fact for fact in facts if not fact.is_cell or fact in cells[:8]]
     if not facts:
-        return -10.0, None, ""
+        return -_SUREST, None, ""
     found = extract(question, in_words(facts))
     ends = (len(in_words(facts[:count])) for count in range(1, len(facts) + 1))
     holder = next((fact for fact, end in zip(facts, ends, strict=True) if found.start < end), None)
-    return max(min(found.margin, 10.0), -10.0), holder, in_words(facts)[found.start : found.end]
+    return max(min(found.margin, _SUREST), -_SUREST), holder, in_words(facts)[found.start : found.end]

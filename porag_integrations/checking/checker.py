@@ -1,7 +1,8 @@
 """Judging one statement against passages.
 
-Words find what was invented, and entailment finds what was turned round. Neither is enough, so a fitted model
-weighs both, on a premise of the few sentences that share the most with the statement.
+Words find what was invented, and entailment finds what was turned round. Neither is enough, so two fitted
+models weigh both, on a premise of the few sentences that share the most with the statement. One asks whether
+it is found there at all, the other whether a detail was changed, and the lower answer counts.
 """
 
 import math
@@ -48,7 +49,9 @@ class Entailment(Checked):
             return Verdict("unsupported", 0.0)
         features = self.features(statement, premise, passages)
         quotes = list(dict.fromkeys(fact.quote() for fact in premise))
-        score = fitted("support")(features)
+        score = min(fitted("found")(features), fitted("unchanged")(features))
+        if features["changed_unit"]:  # Too rare for a fitted weight, and it leaves no doubt.
+            score = 0.0
         if statement.is_denied:  # What is unsupported is not thereby false.
             if score >= self.threshold:
                 return Verdict("contradicted", 1 - score, quotes)

@@ -19,8 +19,10 @@ _GIVEN = r"(?:the |these |this )?(?:given |provided |above )?"
 _ATTRIBUTION = re.compile(
     rf"(?:according to|based on|as (?:\w+ ){{0,2}}in) {_GIVEN}{_TEXTS}(?: given| provided)?(?: \d+)?,?\s*"
     rf"|{_GIVEN}{_TEXTS}(?: \d+)? (?:also )?"
-    r"(?:states?|says?|mentions?|suggests?|explains?|notes?)(?: that)?\s+"
-    r"|\s*[(\[](?:passages? )?\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]"
+    r"(?:states?|says?|mentions?|suggests?|explains?|notes?|describes?|provides? information (?:on|about))"
+    r"(?: that)?\s+"
+    r"|\bit is (?:also )?(?:mentioned|stated|noted) that\s+|^(?:therefore|so|in summary|overall|note)[,:]\s+"
+    r"|\s*[(\[](?:(?:ref|source|see|from):? )?(?:passages? )?\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]"
     r"|^(?:the )?answer(?: is|:)\s+|\*\*|`",
     re.I,
 )
@@ -30,7 +32,7 @@ _ADMISSION = re.compile(
     rf"|\bnot (?:\w+ly )?(?:mentioned|specified|provided|stated|given)(?: in {_GIVEN}{_TEXTS}\b|\W*$)"
     r"|\bthere is no (?:\w+ )?(?:information|mention) (?:about|of|on|in|regarding|provided|given)"
     r"|\b(?:i|we) (?:do not|don't) (?:know|have (?:\w+ ){0,2}information)"
-    r"|(?:^|\bi am |\bi'm |\bi )(?:unable to|cannot|can't) (?:answer|determine|find)",
+    r"|(?:^|\bi am |\bi'm |\bi |\bit is )(?:unable to|cannot|can't) (?:answer|determine|find)",
     re.I,
 )
 _YES_OR_NO = re.compile(r"(yes|no)(?:[,.!:;]\s*|$)", re.I)
@@ -84,7 +86,9 @@ def find_statements(text: str, question: str = "") -> list[Statement]:
 def _asserts_nothing(sentence: str, plain: str) -> bool:
     if not find_words(plain) or plain.endswith((":", "?", "：", "？")):
         return True
-    return bool(_HEADING.fullmatch(sentence) or _COURTESY.match(plain)) or admits_ignorance(sentence)
+    return bool(_HEADING.fullmatch(sentence) or _COURTESY.match(plain)) or any(
+        map(admits_ignorance, (sentence, plain))
+    )
 
 
 def _first(sentence: str, start: int, end: int, question: str) -> Statement:
