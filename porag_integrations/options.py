@@ -25,7 +25,8 @@ SPECULATIONS: dict[str, Drafter | None] = {
     "lookahead": Lookahead(),
 }
 MAX_SAMPLES = 64
-_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "no_repeat_ngram_size")
+_PENALTIES = ("repetition_penalty", "no_repeat_ngram_size", "presence_penalty", "frequency_penalty")
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", *_PENALTIES)
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
 _DEFAULT_PASSAGES, _DEFAULT_SURVEY_PASSAGES = 6, 16
 _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
@@ -78,6 +79,9 @@ class Options(BaseModel, frozen=True):
     min_p: float | None = option(None, "As in transformers", True, ge=0, le=1)
     repetition_penalty: float | None = option(None, "As in transformers", True, ge=0.001, le=100)
     no_repeat_ngram_size: int | None = option(None, "As in transformers", ge=0, le=1000)
+    presence_penalty: float | None = option(None, "As in OpenAI's API", True, ge=-2, le=2)
+    frequency_penalty: float | None = option(None, "As in OpenAI's API", True, ge=-2, le=2)
+    logprobs: bool | None = option(None, "Fill `tokens` even with no retrieval or scaler")
     seed: int | None = option(
         None, "Gives the same sample alone, in a batch and under speculation", True, ge=-(2**63), le=2**64)
     stop: Any = option(None, "Up to 64 strings of up to 1,000 characters that end the text", True)

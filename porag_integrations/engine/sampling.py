@@ -20,10 +20,12 @@ class Sampling:
     min_p: float = 0.0
     repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
     key: tuple[int, ...] = (0,)  # The seed, then the path to this branch.
 
     def choose(self, logits: Tensor, history: Sequence[int], step: int) -> int:
-        scores = self.scores(logits, history)
+        scores = self.scores(logits, history, step)
         if self.temperature == 0:
             return int(scores.argmax())
         digest = hashlib.blake2b(repr((self.key, step)).encode(), digest_size=7).digest()
@@ -32,14 +34,21 @@ class Sampling:
         # Gumbel-max: unlike a search through cumulative sums, rounding matters only at a near-tie.
         return int((scores - uniform.log_().neg_().log_()).argmax())
 
-    def scores(self, logits: Tensor, history: Sequence[int]) -> Tensor:
-        """Unnormalised log-probabilities after every penalty and filter, [V]."""
+    def scores(self, logits: Tensor, history: Sequence[int], num_written: int = 0) -> Tensor:
+        """Unnormalised log-probabilities after every penalty and filter, [V].
+
+        The last `num_written` of `history` are the answer. As in OpenAI's API, its two penalties count those.
+        """
         scores = logits.float()
         if self.repetition_penalty != 1:
             seen = torch.tensor(list(set(history)), device=scores.device)
             old = scores[seen]
             new = torch.where(old < 0, old * self.repetition_penalty, old / self.repetition_penalty)
             scores = scores.index_put((seen,), new)
+        if num_written and (self.presence_penalty or self.frequency_penalty):
+            written, counts = torch.tensor(history[-num_written:]).unique(return_counts=True)
+            penalties = self.presence_penalty + self.frequency_penalty * counts
+            scores = scores.index_add(0, written.to(scores.device), -penalties.to(scores))
         if banned := _ngram_endings(history, self.no_repeat_ngram_size):
             scores = scores.index_fill(0, torch.tensor(banned, device=scores.device), -torch.inf)
         if self.temperature == 0:

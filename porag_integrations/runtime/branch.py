@@ -96,6 +96,8 @@ class Branch:
             "drafter": options.drafter,
             "eviction": eviction,
         }
+        if options.logprobs:
+            settings["observes"] = True
         return Order(prompt.encoded, self.sampling, limit, transcript, lead, **shared, **settings)
 
     @contextmanager
