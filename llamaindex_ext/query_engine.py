@@ -20,7 +20,7 @@ from llama_index.core.instrumentation.events.retrieval import RetrievalEndEvent,
 from llama_index.core.instrumentation.span import active_span_id
 from llama_index.core.schema import QueryBundle, QueryType
 
-from porag_integrations import Answer, Event, Porag
+from porag_integrations import Event, Porag
 from porag_integrations.adapters.binding import answer_details, bind, merged
 
 from .nodes import to_node
@@ -62,44 +62,39 @@ class PoragQueryEngine(BaseQueryEngine):
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         question, parts = query_bundle.query_str, _unfilled()
-        finish = partial(self._finish, parts, active_span_id.get())
-        response: RESPONSE_TYPE
+        observe = partial(self._observe, parts, active_span_id.get())
         with self.callback_manager.event(CBEventType.QUERY, {EventPayload.QUERY_STR: question}) as event:
-            if self.streaming:
-                response = StreamingResponse(
-                    _text(self.rag.stream(question, **self.options), finish), **parts
-                )
-            else:
-                response = Response(finish(self.rag.ask(question, **self.options)), **parts)
+            text = _text(self.rag.stream(question, **self.options), observe)
+            response = (
+                StreamingResponse(text, **parts) if self.streaming else Response("".join(text), **parts)
+            )
             event.on_end({EventPayload.RESPONSE: response})
         return response
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         question, parts = query_bundle.query_str, _unfilled()
-        finish = partial(self._finish, parts, active_span_id.get())
+        observe = partial(self._observe, parts, active_span_id.get())
         response: RESPONSE_TYPE
         with self.callback_manager.event(CBEventType.QUERY, {EventPayload.QUERY_STR: question}) as event:
+            text = _atext(self.rag.astream(question, **self.options), observe)
             if self.streaming:
-                events = self.rag.astream(question, **self.options)
-                response = AsyncStreamingResponse(_atext(events, finish), **parts)
+                response = AsyncStreamingResponse(text, **parts)
             else:
-                response = Response(finish(await self.rag.aask(question, **self.options)), **parts)
+                response = Response("".join([piece async for piece in text]), **parts)
             event.on_end({EventPayload.RESPONSE: response})
         return response
 
-    def _finish(self, parts: dict[str, Any], span_id: str | None, answer: Answer) -> str:
-        """Fill in the response, report each search, and return the text."""
-        nodes = list(map(to_node, answer.sources))
-        parts["source_nodes"].extend(nodes)
-        parts["metadata"].update(answer_details(self.rag, answer))
-        for retrieval in answer.retrievals:
-            query = retrieval.query
-            found = [node for node in nodes if node.node_id in retrieval.passage_ids]
+    def _observe(self, parts: dict[str, Any], span_id: str | None, event: Event) -> None:
+        """Report a search as it happens, and fill in the response at the end."""
+        if event.retrieval is not None:
+            query, found = event.retrieval.query, list(map(to_node, event.sources))
             _dispatcher.event(RetrievalStartEvent(str_or_query_bundle=query, span_id=span_id))
-            with self.callback_manager.event(CBEventType.RETRIEVE, {EventPayload.QUERY_STR: query}) as event:
-                event.on_end({EventPayload.NODES: found})
+            with self.callback_manager.event(CBEventType.RETRIEVE, {EventPayload.QUERY_STR: query}) as search:
+                search.on_end({EventPayload.NODES: found})
             _dispatcher.event(RetrievalEndEvent(str_or_query_bundle=query, nodes=found, span_id=span_id))
-        return answer.text
+        elif event.answer is not None:
+            parts["source_nodes"].extend(map(to_node, event.answer.sources))
+            parts["metadata"].update(answer_details(self.rag, event.answer))
 
 
 def _unfilled() -> dict[str, Any]:
@@ -107,22 +102,20 @@ def _unfilled() -> dict[str, Any]:
 
 
 def _text(
-    events: Generator[Event, None, None], finish: Callable[[Answer], str]
+    events: Generator[Event, None, None], observe: Callable[[Event], None]
 ) -> Generator[str, None, None]:
     with closing(events):
         for event in events:
+            observe(event)
             if event.type == "text":
                 yield event.text
-            elif event.answer:
-                finish(event.answer)
 
 
 async def _atext(
-    events: AsyncGenerator[Event, None], finish: Callable[[Answer], str]
+    events: AsyncGenerator[Event, None], observe: Callable[[Event], None]
 ) -> AsyncGenerator[str, None]:
     async with aclosing(events):
         async for event in events:
+            observe(event)
             if event.type == "text":
                 yield event.text
-            elif event.answer:
-                finish(event.answer)

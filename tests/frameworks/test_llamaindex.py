@@ -12,7 +12,7 @@ from llama_index.core.schema import MetadataMode
 from llamaindex_ext import PoragLLM, PoragQueryEngine, PoragRetriever
 from porag_integrations import Index, Porag, PoragError
 from tests import tiny
-from tests.frameworks.handbook import QUESTION, RIGHT, TEXTS
+from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TEXTS, TwoHops, guess_until_read
 from tests.scripted import hashed_words, scripted
 
 
@@ -24,7 +24,9 @@ def test_only_the_given_models_are_used_and_settings_stay_untouched(monkeypatch)
     model.register_forward_hook(lambda *_: passes.append(1))
     index = Index(embedder=lambda texts: embedded.extend(texts) or hashed_words(texts), reranker=None)
     index.add_documents([Document(text=text) for text in TEXTS])
-    engine = PoragQueryEngine(model=model, tokenizer=tiny.tokenizer(), index=index, max_new_tokens=5)
+    engine = PoragQueryEngine(
+        model=model, tokenizer=tiny.tokenizer(), index=index, max_new_tokens=5, grounding="off"
+    )
     passes.clear()
     response = engine.query(QUESTION)
     assert len(passes) == response.metadata["usage"]["forward_passes"] > 0
@@ -88,6 +90,24 @@ def test_each_search_is_an_event_within_one_query_span(hopping, monkeypatch):
     assert [[node.node_id for node in event.nodes] for event in events[2:5:2]] == [["a", "b"], ["c"]]
     assert sum(span.id_.startswith("PoragQueryEngine.query") for span in spans.completed_spans) == 1
     assert [len(debug.get_event_pairs(kind)) for kind in (CBEventType.QUERY, CBEventType.RETRIEVE)] == [1, 2]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_search_is_reported_before_the_model_writes_on(rag, streaming):
+    written_at_search = []
+
+    class Recorder(LlamaDebugHandler):
+        def on_event_start(self, event_type, *arguments, **options):
+            if event_type == CBEventType.RETRIEVE:
+                written_at_search.append(script.num_tokens)
+            return super().on_event_start(event_type, *arguments, **options)
+
+    manager = CallbackManager([Recorder(print_trace_on_end=False)])
+    engine = PoragQueryEngine(rag=rag, index=TwoHops(), retrieval=ONE_HOP, callback_manager=manager)
+    with scripted(guess_until_read) as script:
+        assert str(engine.query(QUESTION, streaming=streaming, max_new_tokens=40)) == RIGHT
+    first, second = written_at_search
+    assert 0 == first < second < script.num_tokens
 
 
 def test_the_llm_and_retriever_work_in_llamaindexs_own_engine(rag, index, monkeypatch):
