@@ -88,6 +88,8 @@ class Porag:
         """The model, the options and the index's state, as plain data: all that decides an answer."""
         plan = self._defaults.updated(options)
         settings = plan.as_dict() | {"retrieval": plan.retrieval_policy}
+        if plan.is_grounded:
+            settings["checker"] = plan.checker_policy  # The default depends on the index.
         index = settings.pop("index")
         return {
             "model": self.model_name,

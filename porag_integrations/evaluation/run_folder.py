@@ -14,7 +14,7 @@ from .measures import Row
 FORMAT = 1
 _ROW_FIELDS = {"id", "question", "answers", "prediction", "scores", "error", "usage", "run_seconds"}
 # The first release recorded none of these, and its runs go on without them.
-_ADDED_SETTINGS = {"grounding", "checker", "min_evidence", "chain", "reranker"}
+_ADDED_SETTINGS = {"grounding", "checker", "min_evidence", "chain", "reranker", "reranker_scores"}
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:

@@ -90,6 +90,7 @@ def evaluate(
             "index_fingerprint": "own" if own_index is not None else getattr(index, "fingerprint", None),
             "reranked": getattr(index, "has_reranker", None),
             "reranker": getattr(index, "_reranker_name", None),
+            "reranker_scores": _reranker_scores(index) if searches else None,
             "settings": {key: value for key, value in rag.describe(**options).items() if key != "index"},
         }
         rows = folder.begin(settings)
@@ -111,6 +112,15 @@ def evaluate(
                     texts, overrides=overrides, on_answer=for_each, return_exceptions=True, **options
                 )
         return _finish(dataset, folder, settings, rows, earlier)
+
+
+def _reranker_scores(index: Any) -> list[float] | None:
+    """Two rerankers can share a name, as all functions and loaded models may, so we also try it."""
+    if not getattr(index, "has_reranker", False):
+        return None
+    texts = ("The office opens at nine.", "The office is closed in August.", "Owls hunt at night.")
+    ranked = index.rerank("When does the office open?", [Passage(text, text) for text in texts])
+    return [round(passage.score, 2) for passage in sorted(ranked, key=lambda passage: passage.id)]
 
 
 def _check_request(dataset: Dataset, limit: int | None, corpus: str) -> None:

@@ -1,0 +1,26 @@
+"""A run goes on only with the models that it began with."""
+
+import pytest
+
+from porag_integrations import PoragError
+from porag_integrations.evaluation import build_index, evaluate
+from tests.evaluation.samples import ScriptedRag, right_answer
+from tests.index.helpers import open_index
+from tests.scripted import tiny_rag
+
+
+def test_another_reranker_of_the_same_name_is_noticed(hotpot, tmp_path):
+    def run(score, limit):
+        index = build_index(hotpot, open_index(reranker=lambda query, texts: [score] * len(texts)))
+        return evaluate(ScriptedRag(right_answer), hotpot, tmp_path, index=index, limit=limit)
+
+    assert [run(0.5, limit)["questions"] for limit in (1, 2)] == [1, 2]
+    with pytest.raises(PoragError, match="reranker_scores was"):
+        run(0.9, 3)
+
+
+def test_another_checker_is_noticed(hotpot, tmp_path):
+    rag, index = tiny_rag(grounding="flag", max_new_tokens=1), build_index(hotpot, open_index())
+    evaluate(rag, hotpot, tmp_path, index=index, limit=1)
+    with pytest.raises(PoragError, match=r"checker\.model was '.*deberta.*' and is now 'other'"):
+        evaluate(rag, hotpot, tmp_path, index=index, limit=2, checker="other")
