@@ -8,6 +8,7 @@ import typer
 from ..errors import PoragError
 from .ask import ask_command
 from .calibration import calibrate_command
+from .chat import chat_command
 from .claims import check_command
 from .doctor import doctor_command
 from .documents import index_command, search_command
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("ask")(ask_command)
+app.command("chat")(chat_command)
 app.command("check")(check_command)
 app.command("index")(index_command)
 app.command("search")(search_command)
