@@ -16,6 +16,12 @@ def test_it_shows_doubt_the_trigger_the_query_and_the_passages():
     assert hop.select_one(".cited p").text == RIGHT and "c.md, page 7" in hop.text
 
 
+def test_control_characters_do_not_reach_the_page():
+    bad = "a\x1b[2J\x00\x9b\u202eb"
+    answer = Answer(bad, "stop", [Source("a", bad)], [Retrieval(bad, 0, "initial", passage_ids=("a",))])
+    assert not set(answer.to_html(bad)) & set("\x1b\x00\x9b\u202e")
+
+
 def test_no_field_can_become_markup():
     bad = "\"'><img src=x onerror=alert(1)></title></style>"
     answer = Answer(

@@ -1,7 +1,13 @@
 """`porag serve`."""
 
 import ipaddress
+import logging
 import socket
+import threading
+import time
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -33,16 +39,29 @@ def serve_command(
     ] = None,
     name: Annotated[str | None, typer.Option(help="The model's name for clients.")] = None,
     drain_seconds: Annotated[int, typer.Option(min=0, help="How long shutdown waits for answers.")] = 60,
+    opens: Annotated[bool, typer.Option("--open", help="Show the page in a browser.")] = False,
+    origins: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-origin", metavar="URL", help="A web site that may call the server. Repeatable."
+        ),
+    ] = None,
+    hide_paths: Annotated[bool, typer.Option("--hide-paths", help="Keep file paths out of replies.")] = False,
+    log_questions: Annotated[bool, typer.Option("--log-questions", help="Log each question.")] = False,
     quiet: QuietOption = False,
     source: Given,
     model: Given,
     options: Given,
     limits: Given,
 ) -> None:
-    """Serve answers through OpenAI's API. The answer flags are the defaults of each request."""
+    """Serve a chat page and OpenAI's API. The answer flags are the defaults of each request."""
     from ..server import ServerLimits, create_app
     from ..server.app import LOOPBACK_NAMES
+    from ..server.origins import checked_origins
 
+    if quiet and log_questions:
+        raise PoragError("--log-questions cannot apply with --quiet, which logs no requests.")
+    origins = checked_origins(origins or (), has_key=api_key is not None)
     check_source(source, options)
     check_options(options)
     server_limits = ServerLimits(**limits)
@@ -58,11 +77,56 @@ def serve_command(
             )
         rag = load_rag({"max_queue_size": _QUEUE_SIZE, **model, **options}, index, quiet)
         hosts = dict.fromkeys([*LOOPBACK_NAMES, host]) if is_local and api_key is None else None
-        app = create_app(rag, name=name, api_key=api_key, limits=server_limits, hosts=hosts)
+        app = create_app(
+            rag,
+            name=name,
+            api_key=api_key,
+            limits=server_limits,
+            hosts=hosts,
+            allow_origins=origins,
+            hide_paths=hide_paths,
+            log_questions=log_questions,
+        )
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=drain_seconds)
         listener.listen()
-        note(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}/v1")
-        uvicorn.Server(config).run([listener])
+        note(f"Serving on {_url(address, port)}v1")
+        page = _url("localhost" if ipaddress.ip_address(address).is_unspecified else address, port)
+        if not quiet:
+            note(f"Chat at {page} (Ctrl-C ends the server)")
+        if opens:  # Some browsers return only when they are closed.
+            threading.Thread(target=_open, args=(page,), daemon=True).start()
+        with _showing_requests(quiet):
+            uvicorn.Server(config).run([listener])
+
+
+def _url(address: str, port: int) -> str:
+    return f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
+
+
+def _open(page: str) -> None:
+    if not webbrowser.open(page):
+        note(f"Warning: found no browser to start. Open {page} in one.", color="yellow")
+
+
+class _RequestLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+
+
+@contextmanager
+def _showing_requests(quiet: bool) -> Iterator[None]:
+    from ..server.access_log import logger
+
+    handler = _RequestLines()
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.propagate = False  # Our other loggers' lines are shown as warnings.
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -162,10 +162,20 @@ class Index:
 
         return changes(existing_roots(paths), new_walker)
 
-    def _files(self) -> list[IndexedFile]:
-        """Every file that a sync has met, in order, with those that it skipped or could not read."""
+    def _files(self, where: Mapping[str, Any] | None = None) -> list[IndexedFile]:
+        """Every file that a sync has met, in order, with those that it skipped or could not read.
+
+        With `where`, only files with passages that pass it.
+        """
         with self._backend.reading() as store:
             states = sorted(store.files().items())
+            if allowed := compile_filter(where):
+                counts = store.counts_by_owner(allowed)
+                states = [
+                    (source, replace(state, passages=counts[file_owner(source)]))
+                    for source, state in states
+                    if file_owner(source) in counts
+                ]
         return [
             IndexedFile(
                 source,
@@ -176,6 +186,16 @@ class Index:
             )
             for source, state in states
         ]
+
+    def _file_names(self, sources: Sequence[str]) -> dict[str, str]:
+        """For those that are files, the path below the folder that was added."""
+        with self._backend.reading() as store:
+            return store.file_names(sources)
+
+    def _require_reachable(self) -> None:
+        """An open database goes on answering after its folder is deleted or unmounted."""
+        if len(self) and not self._backend.exists():
+            raise PoragError(f"The index at {self._backend.label} is gone.")
 
     def add_texts(
         self,

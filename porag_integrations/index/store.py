@@ -163,6 +163,15 @@ class Store:
     def files(self) -> dict[str, FileState]:
         return {source: FileState(*state) for source, *state in self._all("SELECT * FROM files")}
 
+    def file_names(self, sources: Sequence[str]) -> dict[str, str]:
+        """Those of `sources` that have a name. Format 1 has no column for it."""
+        found = self._all(f"SELECT * FROM files WHERE source IN {_LISTED}", json.dumps(sources))
+        return {source: name for source, *state in found if (name := FileState(*state).name)}
+
+    def counts_by_owner(self, where: Filter) -> dict[str, int]:
+        select = f"SELECT owner, count(*) FROM passages WHERE row IN ({where.sql}) GROUP BY owner"
+        return dict(self._all(select, *where.parameters))
+
     def digests(self, owner: str | None = None) -> dict[str, bytes]:
         """By passage id, for one owner or for all."""
         if owner is None:

@@ -1,26 +1,44 @@
 """The routes, and who may use them."""
 
 import hmac
-import os
 import time
 from collections.abc import Collection
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
 
 from ..adapters.binding import resolved
 from ..errors import PoragError
-from .exchange import Exchange, describe_error, json_response
+from ..index import Index
+from . import lookups
+from .access_log import AccessLog, notes_of
+from .bodies import ChatBody, CompletionBody, ResponsesBody
+from .exchange import Exchange
+from .health import Health
 from .metrics import Metrics
-from .requests import Refusal, ServerLimits, check_defaults, parse_call
+from .names import Names, public_name
+from .origins import checked_origins
+from .requests import ServerLimits, check_defaults
+from .service import Service
+from .wire import CLIENT_LEFT, Refusal, json_response, read_json
 
 if TYPE_CHECKING:
     from ..porag import Porag
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
 def create_app(
@@ -30,64 +48,129 @@ def create_app(
     api_key: str | None = None,
     limits: ServerLimits | None = None,
     hosts: Collection[str] | None = None,
+    allow_origins: Collection[str] = (),
+    hide_paths: bool = False,
+    log_questions: bool = False,
 ) -> FastAPI:
-    """An ASGI app. `name` is the model's name for clients. With `hosts`, other Host headers are refused."""
+    """An ASGI app. `name` is the model's name for clients. With `hosts`, other Host headers are refused.
+
+    The other keywords are flags of `porag serve`, which docs/serving.md describes.
+    """
     if api_key is not None and not api_key.strip():
         raise PoragError("The API key is empty.")
-    is_folder = os.path.isdir(rag.model_name)
-    model = name or (os.path.basename(os.path.abspath(rag.model_name)) if is_folder else rag.model_name)
-    limits, metrics = limits or ServerLimits(), Metrics()
-    check_defaults(resolved(rag, {}), limits)
-    card = {"id": model, "object": "model", "created": int(time.time()), "owned_by": "porag"}
+    origins = checked_origins(allow_origins, has_key=api_key is not None)
+    model, names = name or public_name(rag.model_name), Names(rag.index, hide_paths)
+    service = Service(rag, model, resolved(rag, {}), limits or ServerLimits(), names, Metrics())
+    check_defaults(service.defaults, service.limits)
+    health = Health(rag.index)
 
-    async def admit(request: Request) -> None:
+    async def check_host(request: Request) -> None:
         # Otherwise a web page could reach a loopback server by pointing its own name at it.
         if hosts is not None and request.url.hostname not in hosts:
             raise Refusal(403, "wrong_host", f"This server answers only as {', '.join(hosts)}.")
+
+    async def check_key(request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         is_right = hmac.compare_digest(key.encode("latin-1"), (api_key or "").encode())
         if api_key is not None and not (scheme.lower() == "bearer" and is_right):
             raise Refusal(401, "invalid_api_key", "Send the API key, as Authorization: Bearer KEY.")
 
-    def exchange(is_chat: bool) -> Response:
-        parse = partial(parse_call, is_chat=is_chat, model=model, defaults=resolved(rag, {}), limits=limits)
-        return Exchange(rag, model, parse, limits.body_bytes, metrics)
-
     app = FastAPI(openapi_url=None)
-    guarded: dict[str, Any] = {"dependencies": [Depends(admit)]}
+    app.include_router(_page(), dependencies=[Depends(check_host)])
+    app.include_router(_api(service), dependencies=[Depends(check_host), Depends(check_key)])
+    if origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
+        )
+    app.add_middleware(AccessLog, logs_questions=log_questions)
 
-    @app.exception_handler(Refusal)
+    @app.get("/health")
+    async def report_health() -> Response:
+        if await health.is_well():
+            return json_response({"status": "ok"})
+        return json_response({"status": "index_unreachable"}, 503)
+
+    @app.exception_handler(Exception)
+    @app.exception_handler(PoragError)
     @app.exception_handler(HTTPException)
+    @app.exception_handler(ClientDisconnect)
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             error = Refusal(error.status_code, "invalid_request", error.detail)
-        status, document = describe_error(error)
+        elif isinstance(error, ClientDisconnect):
+            return Response(status_code=CLIENT_LEFT)
+        status, document = names.error(error)
         return json_response(document, status)
 
-    @app.post("/v1/chat/completions", **guarded)
+    return app
+
+
+def _page() -> APIRouter:
+    """It holds nothing of the documents, so it needs no key."""
+    router = APIRouter()
+
+    def add(path: str, file: str, media_type: str) -> None:
+        content = (Path(__file__).with_name("page") / file).read_bytes()
+
+        @router.get(path)
+        async def send_file() -> Response:
+            return Response(content, media_type=media_type, headers=_PAGE_HEADERS)
+
+    add("/", "index.html", "text/html")
+    add("/page/style.css", "style.css", "text/css")
+    for script in ("main.js", "api.js", "turn.js", "panel.js", "text.js"):
+        add(f"/page/{script}", script, "text/javascript")
+    return router
+
+
+def _api(service: Service) -> APIRouter:
+    router, max_bytes = APIRouter(), service.limits.body_bytes
+    card = {"id": service.model, "object": "model", "created": int(time.time()), "owned_by": "porag"}
+
+    @cache
+    def embedding_index() -> Index:
+        """An empty one has the default embedder."""
+        return service.rag.index if isinstance(service.rag.index, Index) else Index()
+
+    @router.post("/v1/chat/completions")
     async def chat_completions() -> Response:
-        return exchange(is_chat=True)
+        return Exchange(service, ChatBody)
 
-    @app.post("/v1/completions", **guarded)
+    @router.post("/v1/completions")
     async def completions() -> Response:
-        return exchange(is_chat=False)
+        return Exchange(service, CompletionBody)
 
-    @app.get("/v1/models", **guarded)
+    @router.post("/v1/responses")
+    async def responses() -> Response:
+        return Exchange(service, ResponsesBody)
+
+    @router.post("/v1/embeddings")
+    async def embeddings(request: Request) -> Response:
+        body = await read_json(request, max_bytes)
+        return json_response(await run_in_threadpool(lookups.embeddings, service, embedding_index(), body))
+
+    @router.post("/v1/search")
+    async def search(request: Request) -> Response:
+        body = await read_json(request, max_bytes)
+        notes_of(request.scope).question = str(body.get("query", ""))
+        return json_response(await run_in_threadpool(lookups.search, service, body))
+
+    @router.get("/v1/documents")
+    def documents() -> Response:
+        return json_response(lookups.documents(service))
+
+    @router.get("/v1/models")
     async def models() -> Response:
         return json_response({"object": "list", "data": [card]})
 
-    @app.get("/v1/models/{wanted:path}", **guarded)
+    @router.get("/v1/models/{wanted:path}")
     async def one_model(wanted: str) -> Response:
-        if wanted != model:
-            raise Refusal(404, "model_not_found", f"This server has only the model {model!r}.")
+        if wanted != service.model:
+            raise Refusal(404, "model_not_found", f"This server has only the model {service.model!r}.")
         return json_response(card)
 
-    @app.get("/metrics", **guarded)
+    @router.get("/metrics")
     async def prometheus() -> Response:
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/health")
-    async def health() -> Response:
-        return json_response({"status": "ok"})
-
-    return app
+    return router

@@ -1,17 +1,15 @@
-"""From a request's body to a question and options. A client can set only what is listed here."""
+"""From a request's body to a question and options, within the server's limits."""
 
-import json
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from ..adapters.binding import tool_choice_of
 from ..answering.plan import Plan
 from ..checks import Checked, Count, explained
 from ..errors import PoragError, unknown
 from ..index.filters import compile_filter
+from .bodies import Body
+from .wire import Json, Refusal
 
 _CLIENT_OPTIONS = [
     name for name, field in Plan.model_fields.items() if field.json_schema_extra == {"clients": True}
@@ -35,126 +33,47 @@ class ServerLimits(Checked):
     passages: Count = 20
 
 
-class Refusal(PoragError):
-    """A refusal with a status of its own."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
-
-
-class _Body(BaseModel):
-    """Further fields must be options that clients may set, and `Plan` checks those."""
-
-    model_config = ConfigDict(strict=True, extra="allow")
-
-    model: str | None = None
-    stream: bool = False
-    stream_options: dict[str, Any] = {}
-    max_tokens: Count | None = None
-    max_completion_tokens: Count | None = None
-    where: Any = {}
-    user: Any = None
-    # Clients send these as a matter of course. Any other value would need a feature that we lack.
-    n: Literal[1] = 1
-    best_of: Literal[1] = 1
-    presence_penalty: float = Field(0, ge=0, le=0)
-    frequency_penalty: float = Field(0, ge=0, le=0)
-    logit_bias: dict[str, float] = Field({}, max_length=0)
-    logprobs: Literal[False] = False
-    echo: Literal[False] = False
-    store: Literal[False] = False
-
-
-class _CompletionBody(_Body):
-    prompt: str | list[str]
-
-    def question(self) -> str:
-        prompts = [self.prompt] if isinstance(self.prompt, str) else self.prompt
-        if len(prompts) != 1:
-            raise PoragError("prompt must be one string. Send several prompts as several requests.")
-        return prompts[0]
-
-    def own_options(self) -> dict[str, Any]:
-        return {}
-
-
-class _Message(BaseModel):
-    role: str = Field(max_length=100)
-    content: Any = None
-    tool_calls: Any = None
-    name: str | None = None
-    tool_call_id: str | None = None
-
-
-class _ChatBody(_Body):
-    messages: list[_Message] = Field(min_length=1, max_length=1000)
-    tools: Any = None
-    tool_choice: Any = None
-    parallel_tool_calls: Any = None
-    response_format: Any = {"type": "text"}
-
-    def question(self) -> list[dict[str, Any]]:
-        messages = [{key: value for key, value in message if value is not None} for message in self.messages]
-        return [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
-
-    def own_options(self) -> dict[str, Any]:
-        return {
-            "tools": self.tools,
-            "tool_choice": tool_choice_of(self.tool_choice),
-            "parallel_tool_calls": self.parallel_tool_calls,
-            "json_schema": _schema(self.response_format),
-        }
-
-
 @dataclass(frozen=True)
 class Call:
+    body: Body
     question: Any
-    options: dict[str, Any]
-    is_chat: bool
-    streams: bool
-    wants_usage: bool
+    options: Json
+
+    def options_of(self, choice: int, default_seed: int | None) -> Json:
+        """Each of `n` choices has a seed of its own, and the first is the answer that `n=1` gives."""
+        seed = self.options.get("seed", default_seed)
+        if seed is None or choice == 0:
+            return self.options
+        return self.options | {"seed": (seed + choice) % 2**64}
 
 
-def parse_call(data: bytes, is_chat: bool, model: str, defaults: Plan, limits: ServerLimits) -> Call:
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise PoragError(f"The body is not valid JSON: {error}.") from None
-    if not isinstance(document, dict):
-        raise PoragError("The body must be a JSON object.")
-    kind = _ChatBody if is_chat else _CompletionBody
+def parse_call(document: Json, kind: type[Body], model: str, defaults: Plan, limits: ServerLimits) -> Call:
     with explained():
-        body = kind.model_validate({name: value for name, value in document.items() if value is not None})
+        body = kind.model_validate(document)
     options = dict(body.model_extra or {})
     if strangers := options.keys() - _CLIENT_OPTIONS:
         raise unknown("field", min(strangers)[:100], [*kind.model_fields, *_CLIENT_OPTIONS])
     if body.model not in (None, model):
         raise Refusal(404, "model_not_found", f"This server has only the model {model!r}.")
-    options |= body.own_options() | {"max_new_tokens": body.max_completion_tokens or body.max_tokens}
+    options |= body.own_options()
     if body.where != {}:
-        compile_filter(body.where)
-        # The server's own filter may be what keeps one team's documents from another.
-        options["where"] = {"$and": [defaults.where, body.where]} if defaults.where else body.where
-    options = _within_limits(
-        {name: value for name, value in options.items() if value is not None}, defaults, limits
-    )
-    return Call(
-        body.question(), options, is_chat, body.stream, bool(body.stream_options.get("include_usage"))
-    )
+        options["where"] = narrowed(defaults, body.where)
+    if "max_new_tokens" in options:
+        options["max_new_tokens"] = _length(options["max_new_tokens"], limits.tokens)
+    return Call(body, body.question(), _within_limits(options, body.num_choices, defaults, limits))
 
 
-def _schema(form: Any) -> Any:
-    match form:
-        case {"type": "text"}:
-            return None
-        case {"type": "json_object"}:
-            return {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            return schema
-    raise PoragError(
-        'response_format must have the type "text", "json_object", or "json_schema" with a schema.'
-    )
+def narrowed(defaults: Plan, where: Any) -> Any:
+    """The server's own filter may be what keeps one team's documents from another."""
+    compile_filter(where)
+    return {"$and": [defaults.where, where]} if defaults.where and where else defaults.where or where
+
+
+def _length(asked: int, limit: int) -> int:
+    """Chat front ends send a large number, or -1, for "as long as may be"."""
+    if asked < 1 and asked != -1:
+        raise PoragError(f"max_tokens must be at least 1, or -1 for the server's limit, not {asked}.")
+    return limit if asked == -1 else min(asked, limit)
 
 
 def check_defaults(defaults: Plan, limits: ServerLimits) -> None:
@@ -168,7 +87,7 @@ def check_defaults(defaults: Plan, limits: ServerLimits) -> None:
             )
 
 
-def _within_limits(options: dict[str, Any], defaults: Plan, limits: ServerLimits) -> dict[str, Any]:
+def _within_limits(options: Json, num_choices: int, defaults: Plan, limits: ServerLimits) -> Json:
     chosen = defaults.updated(options)
     scaler = chosen.scaler_policy
     wanted = {
@@ -180,7 +99,11 @@ def _within_limits(options: dict[str, Any], defaults: Plan, limits: ServerLimits
     for name, value in wanted.items():
         limit = getattr(limits, _LIMIT_OF[name])
         if value > limit and name in options:
-            raise PoragError(f"{name.replace('_new', '')} is {value:,}, and this server allows {limit:,}.")
+            raise PoragError(f"{name} is {value:,}, and this server allows {limit:,}.")
         if value > limit:
             options[name] = limit
+    width = max(min(wanted["samples"], limits.samples), 1)
+    if num_choices * width > limits.samples:
+        what = "n" if width == 1 else "n times the scaler's samples"
+        raise PoragError(f"{what} is {num_choices * width:,}, and this server allows {limits.samples:,}.")
     return options

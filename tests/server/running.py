@@ -18,9 +18,9 @@ def wait_until(condition, seconds=60):
 
 
 @contextmanager
-def serving(rag, **settings):
+def serving(rag, port=0, **settings):
     server = uvicorn.Server(uvicorn.Config(create_app(rag, name="tiny", **settings), log_level="critical"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -1,0 +1,108 @@
+// One question and its answer, drawn as the chunks arrive.
+
+import { VERDICTS, showClaim, showPassage } from "./panel.js";
+import { button, counted, element, fill, marked, place } from "./text.js";
+
+const REASONS = {
+  initial: "Searched for the question",
+  missing: "Searched again, as the answer spans several passages",
+  unsupported: "Searched again, as a draft was not supported",
+  contradicted: "Read again, as the passages contradict a draft",
+  overlooked: "Read again, as a draft overlooked this",
+};
+const CUT_SHORT = ["length", "token_budget", "time_limit"];
+
+function reasonOf({ reason, word }) {
+  return REASONS[reason] ?? `Searched again, as the trigger “${reason}” fired${word ? ` on “${word}”` : ""}`;
+}
+
+function passageButtons(sources) {
+  const buttons = sources.map((source) => {
+    const section = source.title?.split(" > ").at(-1);
+    return button("chip", section ? `${place(source)} · ${section}` : place(source), () => showPassage(source));
+  });
+  return element("div.chips", buttons);
+}
+
+/** Not a <button>, which could not flow over several lines of a paragraph. */
+function claimSpan(text, claim, sources) {
+  const span = element(`span.claim.${claim.status}`, text);
+  span.tabIndex = 0;
+  span.setAttribute("role", "button");
+  span.dataset.verdict = VERDICTS[claim.status];
+  span.addEventListener("click", () => showClaim(claim, sources));
+  span.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    span.click();
+  });
+  return span;
+}
+
+export class Turn {
+  text = "";
+  #thinking = "";
+  #searches = element("div.searches");
+  #thought = element("p.text.dim");
+  #thoughtBox = element("details", element("summary", "Thinking"), this.#thought);
+  #answer = element("p.answer.text");
+  #notes = element("div.notes");
+
+  constructor(question) {
+    this.#thoughtBox.hidden = true;
+    const asked = element("p.question.text", question);
+    this.node = element("article", asked, this.#searches, this.#thoughtBox, this.#answer, this.#notes);
+    this.#showProgress("Looking for the answer");
+  }
+
+  take(chunk) {
+    const { delta, finish_reason: finishReason } = chunk.choices[0];
+    const event = chunk.porag_event;
+    if (delta.reasoning_content) {
+      fill(this.#thought, (this.#thinking += delta.reasoning_content));
+      this.#thoughtBox.hidden = false;
+    }
+    if (delta.content) fill(this.#answer, (this.text += delta.content));
+    if (event?.type === "draft") fill(this.#answer, this.text, element("span.draft", event.text));
+    if (event?.type === "progress") this.#showProgress(event.text);
+    if (event?.type === "retrieval") this.#showSearch(event);
+    if (finishReason) this.#finish(chunk);
+  }
+
+  /** The answer ends early. With `retry`, it has failed. */
+  breakOff(message, retry) {
+    fill(this.#answer, this.text);
+    fill(
+      this.#notes,
+      element(retry ? "p.notice.error" : "p.dim", this.text ? `${message} Its claims are left unmarked.` : message),
+      retry && button("retry", "Try again", retry),
+    );
+  }
+
+  #showProgress(text) {
+    fill(this.#notes, element("p.working.dim", text));
+  }
+
+  #showSearch({ retrieval, sources }) {
+    const found = sources.length ? counted(sources.length, "passage") : "nothing new";
+    const summary = element("summary", `${reasonOf(retrieval)}: `, element("q", retrieval.query), ` · ${found}`);
+    const draft = retrieval.draft && element("p", `The draft: ${retrieval.draft}`);
+    this.#searches.append(element("details", summary, draft, passageButtons(sources)));
+    fill(this.#answer, this.text);
+    this.#showProgress("Reading and writing");
+  }
+
+  #finish({ claims, sources, warnings, porag_finish_reason: reason }) {
+    fill(this.#answer, marked(this.text, claims, (text, claim) => claimSpan(text, claim, sources)));
+    const isRefusal = reason === "no_evidence";
+    this.#answer.classList.toggle("refusal", isRefusal);
+    const listed = sources.filter((source) => isRefusal || source.cited);
+    fill(
+      this.#notes,
+      CUT_SHORT.includes(reason) && element("p.dim", "The answer was cut short by the server’s limit."),
+      warnings.map((warning) => element("p.notice", warning)),
+      listed.length > 0 && element("p.dim", isRefusal ? "No answer was found. The closest passages:" : "Sources:"),
+      listed.length > 0 && passageButtons(listed),
+    );
+  }
+}

@@ -1,0 +1,22 @@
+"""What all the requests to one app share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..answering.plan import Plan
+from .metrics import Metrics
+from .names import Names
+from .requests import ServerLimits
+
+if TYPE_CHECKING:
+    from ..porag import Porag
+
+
+@dataclass(frozen=True)
+class Service:
+    rag: "Porag"
+    model: str  # Its name for clients.
+    defaults: Plan
+    limits: ServerLimits
+    names: Names
+    metrics: Metrics
