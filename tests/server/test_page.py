@@ -1,5 +1,6 @@
 """The page, in a real Chromium. The search and the checker are real, and the model's words are scripted."""
 
+import re
 import shutil
 import threading
 
@@ -8,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from porag_integrations import Index
 from tests.engine.helpers import assert_idle
+from tests.frameworks.handbook import ONE_HOP, TwoHops, guess_until_read
+from tests.frameworks.handbook import QUESTION as TWO_HOP_QUESTION
 from tests.index.helpers import write_files
 from tests.scripted import Script, scripted, tiny_rag
 from tests.server.running import serving, wait_until
@@ -79,7 +82,7 @@ def test_a_claim_opens_its_quote_by_keyboard_and_a_follow_up_has_the_conversatio
         ask(page, QUESTION)
         expect(page.locator(".claim.supported")).to_have_text(BORN)
         expect(page.locator(".claim.unsupported")).to_have_text(INVENTED)
-        expect(page.locator(".searches")).to_contain_text(f"Searched for the question: {QUESTION}")
+        expect(page.locator(".searches summary")).to_have_text(re.compile("Searched for the question.*Quell"))
         for _ in range(3):  # Past the source and the second claim.
             page.keyboard.press("Shift+Tab")
         expect(page.get_by_role("button", name=f"{BORN} ✓ Supported")).to_be_focused()
@@ -148,6 +151,16 @@ def test_the_answer_streams_and_stop_cancels_it(page, url, rag, monkeypatch):
         wait_until(lambda: 'status="499"' in http(url).get("/metrics").text)
     assert_idle(rag._backend.engine)
     expect(page.get_by_label("Question")).to_be_focused()
+
+
+def test_a_later_search_shows_its_reason_and_the_draft_that_caused_it(page):
+    with serving(tiny_rag(index=TwoHops(), retrieval=ONE_HOP)) as url, scripted(guess_until_read):
+        page.goto(url)
+        ask(page, TWO_HOP_QUESTION)
+        expect(page.locator(".notes")).to_contain_text("c.md, page 7")
+    page.get_by_text("Searched again, as the trigger “always” fired").click()
+    expect(page.get_by_text("Draft: Mira Quell was born in Paris.")).to_be_visible()
+    expect(page.locator(".answer")).to_have_text(BORN)
 
 
 def test_a_key_an_empty_index_and_a_lost_server(page):

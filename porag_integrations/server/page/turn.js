@@ -5,7 +5,7 @@ import { button, counted, element, fill, marked, place } from "./text.js";
 
 const REASONS = {
   initial: "Searched for the question",
-  missing: "Searched again, as the answer spans several passages",
+  missing: "Searched again, as the answer may span passages",
   unsupported: "Searched again, as a draft was not supported",
   contradicted: "Read again, as the passages contradict a draft",
   overlooked: "Read again, as a draft overlooked this",
@@ -22,6 +22,19 @@ function passageButtons(sources) {
     return button("chip", section ? `${place(source)} · ${section}` : place(source), () => showPassage(source));
   });
   return element("div.chips", buttons);
+}
+
+function searchLine(searches) {
+  const { retrieval } = searches[0];
+  const numFound = searches.flatMap((search) => search.sources).length;
+  const found = numFound ? counted(numFound, "passage") : "nothing new";
+  const what = searches.length > 1 ? `${searches.length} queries` : element("q", retrieval.query);
+  const details = searches.flatMap(({ retrieval: { query, draft }, sources }) => [
+    draft && element("p", `Draft: ${draft}`),
+    element("p", `Query: ${query}`),
+    passageButtons(sources),
+  ]);
+  return element("details", element("summary", `${reasonOf(retrieval)} · ${found} · `, what), details);
 }
 
 /** Not a <button>, which could not flow over several lines of a paragraph. */
@@ -42,6 +55,7 @@ function claimSpan(text, claim, sources) {
 export class Turn {
   text = "";
   #thinking = "";
+  #group = []; // The searches in the last line.
   #searches = element("div.searches");
   #thought = element("p.text.dim");
   #thoughtBox = element("details", element("summary", "Thinking"), this.#thought);
@@ -83,11 +97,15 @@ export class Turn {
     fill(this.#notes, element("p.working.dim", text));
   }
 
-  #showSearch({ retrieval, sources }) {
-    const found = sources.length ? counted(sources.length, "passage") : "nothing new";
-    const summary = element("summary", `${reasonOf(retrieval)}: `, element("q", retrieval.query), ` · ${found}`);
-    const draft = retrieval.draft && element("p", `The draft: ${retrieval.draft}`);
-    this.#searches.append(element("details", summary, draft, passageButtons(sources)));
+  /** The searches of one chain share a line. */
+  #showSearch(search) {
+    if (search.retrieval.reason === "missing" && this.#group[0]?.retrieval.reason === "missing") {
+      this.#searches.lastChild.remove();
+    } else {
+      this.#group = [];
+    }
+    this.#group.push(search);
+    this.#searches.append(searchLine(this.#group));
     fill(this.#answer, this.text);
     this.#showProgress("Reading and writing");
   }
