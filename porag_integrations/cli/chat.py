@@ -14,7 +14,7 @@ from ..errors import PoragError
 from ..results import Answer, Event
 from .ask import follow, show_evidence
 from .flags import MODEL, OPTIONS, SOURCE, Given, QuietOption, with_flags
-from .opening import check_options, check_source, load_rag, opened_source, quiet_models
+from .opening import check_options, check_source, load_rag, opened_source, quiet_models, show_start
 from .terminal import note, show
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def chat_command(
     options: Given,
 ) -> None:
     """Talk to your documents: ask, and follow up."""
+    show_start(quiet)
     check_source(source, options)
     check_options(options)
     with quiet_models(), opened_source(source, model, quiet) as index:

@@ -14,7 +14,7 @@ import typer
 
 from ..errors import PoragError
 from .flags import MODEL, OPTIONS, SOURCE, Flag, Given, QuietOption, with_flags
-from .opening import check_options, check_source, load_rag, opened_source, quiet_models
+from .opening import check_options, check_source, load_rag, opened_source, quiet_models, show_start
 from .terminal import note
 
 _QUEUE_SIZE = 64
@@ -55,6 +55,7 @@ def serve_command(
     limits: Given,
 ) -> None:
     """Serve a chat page and OpenAI's API. The answer flags are the defaults of each request."""
+    show_start(quiet)
     from ..server import ServerLimits, create_app
     from ..server.app import LOOPBACK_NAMES
     from ..server.origins import checked_origins

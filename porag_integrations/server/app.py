@@ -22,7 +22,6 @@ from .access_log import AccessLog, notes_of
 from .bodies import ChatBody, CompletionBody, ResponsesBody
 from .exchange import Exchange
 from .health import Health
-from .metrics import Metrics
 from .names import Names, public_name
 from .origins import checked_origins
 from .requests import ServerLimits, check_defaults
@@ -60,7 +59,7 @@ def create_app(
         raise PoragError("The API key is empty.")
     origins = checked_origins(allow_origins, has_key=api_key is not None)
     model, names = name or public_name(rag.model_name), Names(rag.index, hide_paths)
-    service = Service(rag, model, resolved(rag, {}), limits or ServerLimits(), names, Metrics())
+    service = Service(rag, model, resolved(rag, {}), limits or ServerLimits(), names)
     check_defaults(service.defaults, service.limits)
     health = Health(rag.index)
 

@@ -61,6 +61,7 @@ class Exchange(Response):
                 await json_response(document, self._status)(scope, receive, send)
         finally:
             service.metrics.requests.labels(self._status).inc()
+            service.trimmer.count_request()
             notes_of(scope).status = self._status
 
     async def _read(self, scope: Scope, receive: Receive) -> Call:

@@ -1,9 +1,10 @@
 """What all the requests to one app share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..answering.plan import Plan
+from .memory import Trimmer
 from .metrics import Metrics
 from .names import Names
 from .requests import ServerLimits
@@ -19,4 +20,5 @@ class Service:
     defaults: Plan
     limits: ServerLimits
     names: Names
-    metrics: Metrics
+    metrics: Metrics = field(default_factory=Metrics)
+    trimmer: Trimmer = field(default_factory=Trimmer)
