@@ -2,12 +2,12 @@
 
 python -m benchmarks.soak [--requests 512] [flags of porag serve]
 
-Needs the serve extra, and Linux for the server's memory.
+Needs Linux, and the bench and serve extras.
 """
 
 import argparse
 import json
-import re
+import math
 import subprocess
 import sys
 import tempfile
@@ -16,6 +16,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from porag_integrations import Index
 
@@ -92,19 +94,19 @@ class Soak:
         self._index.add(self._folder)
 
 
-def _resident_mib(url: str) -> int:
-    with _DIRECT.open(f"{url}/metrics") as response:
-        (size,) = re.findall(r"^process_resident_memory_bytes (\S+)", response.read().decode(), re.M)
-    return round(float(size) / 2**20)
+def _memory_mib(server: psutil.Process) -> tuple[int, int]:
+    """Its own, and mapped files: libraries, and the parts of the models' weights that it has read so far."""
+    memory = server.memory_info()
+    return (memory.rss - memory.shared) >> 20, memory.shared >> 20
 
 
-def _measure(soak: Soak, url: str, num_rounds: int) -> None:
+def _measure(soak: Soak, url: str, server: psutil.Process, num_rounds: int) -> None:
     replies = []
-    row("Requests", "Server's memory, MiB")
+    row("Requests", "Own memory, MiB", "Mapped files, MiB")
     for done in range(1, num_rounds + 1):
         replies += soak.round(url)
         if done == 1 or done % 4 == 0:
-            row(done * NUM_CLIENTS, _resident_mib(url))
+            row(done * NUM_CLIENTS, *_memory_mib(server))
     sample = replies[:: max(len(replies) // _NUM_ASKED_ALONE, 1)]
     num_same = sum(soak.ask(url, reply.ticket) == reply for reply in sample)
     print(
@@ -127,7 +129,8 @@ def main() -> None:
                 assert server.stderr is not None
                 if not (line := server.stderr.readline()).startswith("Serving on"):
                     sys.exit(line)
-                _measure(soak, line.split()[-1].removesuffix("/v1"), -(-arguments.requests // NUM_CLIENTS))
+                url = line.split()[-1].removesuffix("/v1")
+                _measure(soak, url, psutil.Process(server.pid), math.ceil(arguments.requests / NUM_CLIENTS))
             finally:
                 server.terminate()
                 print(server.communicate()[1], end="", file=sys.stderr)

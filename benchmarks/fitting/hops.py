@@ -73,7 +73,14 @@ def steps(case: Case, model: Logistic | None) -> Iterator[tuple[Features, bool]]
 
 
 def report(all_cases: list[Case], chain: Chain) -> None:
-    row(f"set, min_probability {chain.min_probability}", "questions", "one search", "chain", "passages", "searches again")
+    row(
+        f"set, min_probability {chain.min_probability}",
+        "questions",
+        "one search",
+        "chain",
+        "passages",
+        "searches again",
+    )
     for name in _QUESTIONS:
         results = []
         limit = 6 if name == "musique" else _PASSAGES

@@ -1,7 +1,7 @@
 """Handing freed memory back to the system.
 
 glibc keeps what a thread has freed in one of many heaps. With a thread for each request, every heap grows
-towards the largest batch that it has seen, which looks like a slow leak.
+towards the largest batch that it has seen: hundreds of megabytes in all.
 """
 
 import asyncio

@@ -51,9 +51,10 @@ export function counted(count, noun) {
 }
 
 /** Where a passage or a quote stands. */
-export function place({ name, page, line, metadata = {} }) {
+export function place({ name, page, line, part, metadata = {} }) {
   const parts = [name ?? "Untitled text"];
-  if (page) parts.push(`page ${page}`);
+  if (part) parts.push(part);
+  else if (page) parts.push(`page ${page}`);
   else if (line) parts.push(`line ${line}`);
   for (const key of ["slide", "sheet"]) {
     if (key in metadata) parts.push(`${key} ${metadata[key]}`);
