@@ -1,12 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
+DOCS ?= cookbooks/handbook
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs cookbooks bench bench-gpu
+.PHONY: demo serve test lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
+
+serve: $(VENV)/.serve
+	$(BIN)/porag serve --docs $(DOCS) --open $(ARGS)
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -40,6 +44,6 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.serve: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[$*]"
 	touch $@

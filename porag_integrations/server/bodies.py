@@ -113,8 +113,11 @@ class _WithTools(Body):
         if effort is None:
             return {}
         check_choice("reasoning effort", effort, _SCALER_OF_EFFORT)
-        if "scaler" in (self.model_extra or {}):
+        ours = self.model_extra or {}
+        if "scaler" in ours:
             raise PoragError("A reasoning effort chooses a scaler: send it or scaler, not both.")
+        if effort == "none" and "thinking" not in ours:
+            return {"scaler": None, "thinking": False}
         return {"scaler": _SCALER_OF_EFFORT[effort]}
 
 

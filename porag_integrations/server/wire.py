@@ -8,7 +8,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..errors import BusyError, ContextFullError, PoragError
+from ..errors import BackendError, BusyError, ContextFullError, PoragError
 from ..index.chroma import ChromaFailure
 
 logger = logging.getLogger(__name__)
@@ -75,6 +75,9 @@ def describe_error(error: Exception) -> tuple[int, Json]:
     elif isinstance(error, ChromaFailure):
         logger.error(str(error))
         status, code, message = 503, "index_unreachable", "The index cannot be reached."
+    elif isinstance(error, BackendError):
+        logger.error(str(error))
+        status, code, message = 502, "backend_failed", "The server that runs the model failed."
     elif not isinstance(error, PoragError):
         logger.error(f"A request failed: {type(error).__name__}: {error}", exc_info=error)
         status, code, message = 500, "internal_error", "The server failed. Its log has the cause."

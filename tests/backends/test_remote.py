@@ -38,11 +38,14 @@ def test_options_reach_the_server_and_no_other_key_or_control_token_does(monkeyp
             grounding="off",
             temperature=0.5,
             top_k=7,
+            presence_penalty=0.1,
+            frequency_penalty=0.2,
             max_new_tokens=9,
         )
         Porag(base_url=server.url, api_key="mine")
     (sent,) = (request for request in server.requests if request.get("stream"))
     assert (sent["temperature"], sent["top_k"], sent["max_tokens"]) == (0.5, 7, 9)
+    assert (sent["presence_penalty"], sent["frequency_penalty"]) == (0.1, 0.2)
     assert "<|im_end|>" not in sent["messages"][-1]["content"] and server.keys == {
         "Bearer none",
         "Bearer mine",

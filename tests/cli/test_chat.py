@@ -15,7 +15,9 @@ from tests.scripted import Script, scripted
 def chat(porag, local, monkeypatch):
     def run(typed, *flags):
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        return porag("chat", *local, "--retrieval", "once", "--grounding", "off", *flags)
+        # With no prefix cache nothing is read ahead, so each prompt is a question's.
+        plain = ["--retrieval", "once", "--grounding", "off", "--prefix-cache-bytes", "0"]
+        return porag("chat", *local, *plain, *flags)
 
     return run
 

@@ -82,6 +82,14 @@ def test_more_reasoning_effort_weighs_more_answers(client, langchain):
     assert replies[2].candidates and response.usage.output_tokens_details.reasoning_tokens
 
 
+def test_no_reasoning_effort_switches_the_servers_thinking_off():
+    tokenizer = tiny.build_tokenizer(tiny.TEMPLATE + "{{ 'Think.' if enable_thinking else '' }}")
+    with serving(tiny_rag(tokenizer=tokenizer, thinking=True)) as url, scripted("Oslo.") as script:
+        for effort in ("low", "none"):
+            chat(client_of(url), reasoning_effort=effort)
+    assert [prompt.endswith("Think.") for prompt in script.prompts] == [True, False]
+
+
 @pytest.mark.parametrize("penalty", [{"frequency_penalty": 0.3}, {"presence_penalty": -2.0}])
 def test_the_penalties_are_applied(client, langchain, rag, penalty):
     """User case 83."""

@@ -12,7 +12,7 @@ from tests.engine.helpers import assert_idle
 from tests.frameworks.handbook import ONE_HOP, TwoHops, guess_until_read
 from tests.frameworks.handbook import QUESTION as TWO_HOP_QUESTION
 from tests.index.helpers import write_files
-from tests.scripted import Script, scripted, tiny_rag
+from tests.scripted import Script, hashed_words, scripted, tiny_rag
 from tests.server.running import serving, wait_until
 from tests.server.test_server import http
 
@@ -164,7 +164,7 @@ def test_a_later_search_shows_its_reason_and_the_draft_that_caused_it(page):
 
 
 def test_a_key_an_empty_index_and_a_lost_server(page):
-    index, state = Index(), page.locator("#state")
+    index, state = Index(embedder=hashed_words, reranker=None), page.locator("#state")
     rag = tiny_rag(index=index, retrieval="once")
     with serving(rag, api_key="sésame") as url:
         page.goto(url)

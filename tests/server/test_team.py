@@ -7,8 +7,9 @@ import threading
 import pytest
 
 from benchmarks.soak import Soak
-from porag_integrations import Index, PoragError
+from porag_integrations import Index, Porag, PoragError
 from porag_integrations.index.chroma import ChromaFailure
+from tests.backends.stand_in import stand_in
 from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TwoHops
 from tests.index.helpers import write_files
 from tests.scripted import hashed_words, scripted, tiny_rag
@@ -58,6 +59,13 @@ def test_hidden_paths_stay_out_of_errors_too():
     with serving(tiny_rag(index=index, retrieval=ONE_HOP), hide_paths=True) as url:
         error = http(url).post("/v1/search", json={"query": "tea"}).json()["error"]
     assert error["message"] == "Cannot use kb: it is damaged."
+
+
+def test_a_failure_of_the_models_server_is_not_the_clients():
+    with stand_in() as remote, serving(Porag(base_url=remote.url)) as url:
+        remote.failures.append(404)
+        response = http(url).post(CHAT, json={"messages": ASKED})
+    assert response.status_code == 502 and remote.url not in response.text
 
 
 def test_search_and_the_list_of_files_keep_to_the_servers_filter(index, folder):

@@ -81,6 +81,8 @@ class Server:
         arguments |= {"max_tokens": order.max_new_tokens - len(order.lead), "top_p": sampling.top_p}
         arguments |= {
             "temperature": sampling.temperature,
+            "presence_penalty": sampling.presence_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
             "seed": zlib.crc32(repr(sampling.key).encode()) >> 1,
         }
         # Those that are switched off are sent too, since servers have defaults of their own.
