@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 FLOORS ?= $(VENV)/floors
 CONSTRAINTS := constraints.txt
+DOCS ?= cookbooks/handbook
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test test-floors lint docs cookbooks bench bench-gpu
+.PHONY: demo serve test test-floors lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
+
+serve: $(VENV)/.serve
+	$(BIN)/porag serve --docs $(DOCS) --open $(ARGS)
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -46,7 +50,7 @@ $(VENV)/.base: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.serve: $(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(PIP) --editable ".[$*]"
 	touch $@
 
