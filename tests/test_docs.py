@@ -58,7 +58,7 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch, capsys):
 def test_the_options_table_is_current():
     script = runpy.run_path(str(ROOT / "docs" / "options_table.py"))
     page = script["PAGE"].read_text(encoding="utf-8")
-    assert "| `max_passages=6`† | The most passages read (1–200) |" in page
+    assert "| `samples`† | The scaler's width (1–64) |" in page
     assert page == script["current_page"](), "Run `make docs`."
 
 

@@ -24,5 +24,7 @@ def _needs(plan: Plan) -> Iterator[tuple[str, str | None]]:
         yield "CRITIC (kv_budget, kv_compression)", "a cache"
     if plan.speculation != "auto" and plan.drafter is not None:
         yield "speculation", "a cache"
+    if plan.logprobs:
+        yield "logprobs", "token probabilities"
     if plan.no_repeat_ngram_size:
         yield "no_repeat_ngram_size", "logits"

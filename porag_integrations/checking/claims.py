@@ -22,7 +22,8 @@ _ATTRIBUTION = re.compile(
     r"(?:states?|says?|mentions?|suggests?|explains?|notes?|describes?|provides? information (?:on|about))"
     r"(?: that)?\s+"
     r"|\bit is (?:also )?(?:mentioned|stated|noted) that\s+|^(?:therefore|so|in summary|overall|note)[,:]\s+"
-    r"|\s*[(\[](?:(?:ref|source|see|from):? )?(?:passages? )?\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]"
+    r"|\s*[(\[](?:(?:ref|source|see|from):? )?(?:passages? )?"
+    r"\d{1,2}(?:(?:,| and| &) ?(?:passage )?\d{1,2})*[)\]]"
     r"|^(?:the )?answer(?: is|:)\s+|\*\*|`",
     re.I,
 )
