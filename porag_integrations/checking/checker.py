@@ -118,7 +118,7 @@ def find_premise(statement: Statement, passages: Sequence[Passage]) -> list[Fact
         heading = headings[fact.passage.id]
         # A cell's column is often a year, which is as much its name as any word.
         labels = numbers(fact.text.rpartition(": ")[0]) if fact.is_cell else set()
-        new = len(open_terms & fact.terms) + len(open_figures & labels)
+        new: float = len(open_terms & fact.terms) + len(open_figures & labels)
         new += 0.75 * len(open_terms & heading - fact.terms)
         held = numbers(fact.text)
         if not new and not (open_figures & held and not (said and _is_taken(premise, figures))):

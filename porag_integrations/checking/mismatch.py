@@ -63,9 +63,8 @@ def changes_unit(statement: str, premise: str) -> bool:
 def replaces(statement: str, sentence: str, kind: Callable[[str], set[str]]) -> bool:
     """Whether, lined up word by word, one has a name or a number (the `kind`) where the other has another."""
     ours, theirs = ([word.text for word in find_words(text)] for text in (statement, sentence))
-    matcher = SequenceMatcher(
-        None, *([word.lower() for word in words] for words in (ours, theirs)), autojunk=False
-    )
+    ours_lower, theirs_lower = ([word.lower() for word in words] for words in (ours, theirs))
+    matcher = SequenceMatcher(None, ours_lower, theirs_lower, autojunk=False)
     only_ours = kind(statement) - kind(sentence) - word_terms(sentence)
     only_theirs = kind(sentence) - kind(statement) - word_terms(statement)
     for change, start, end, their_start, their_end in matcher.get_opcodes():

@@ -17,7 +17,7 @@ _MAX_ROUNDING = 2.0**-24
 def product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor] | None:
     """None if float16 would change the weights."""
     if weight.dtype == torch.float32:
-        fits = weight.half().float().sub_(weight).abs_().max() <= _MAX_ROUNDING
+        fits = float(weight.half().float().sub_(weight).abs_().max()) <= _MAX_ROUNDING
     else:
         fits = max(abs(float(bound)) for bound in weight.aminmax()) <= torch.finfo(torch.float16).max
     if not fits:

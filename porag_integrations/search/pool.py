@@ -78,7 +78,7 @@ class Pool:
     def features(self, chosen: Sequence[Passage], need: float) -> list[tuple[Passage, Features]]:
         """Of each candidate, as the next passage after those chosen."""
         ties = Ties(self._question, self._history, self.passages)
-        rows = []
+        rows: list[tuple[Passage, Features]] = []
         for passage in distinct(self.passages, chosen) if self.first else ():
             own = ties.features(passage, chosen) | self._relevance(passage)
             own |= {name: ranks.get(passage.id, 0.0) for name, ranks in self._ranks.items()}

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import openai
 
 from ...errors import BusyError, PoragError
+from ...text.codec import Codec
 from ..protocol import Order
 from .codec import PieceCodec
 from .generation import RemoteGeneration
@@ -35,7 +36,7 @@ class RemoteBackend:
         self._server = Server(url, api_key or os.environ.get("PORAG_BASE_URL_KEY") or "none", model)
         self._server.probe()
         self.name, self.context_length = str(self._server.model), self._server.context_length
-        self.codec = PieceCodec()
+        self.codec: Codec = PieceCodec()
         self.max_batch_size = max_batch_size
         self.sampling_defaults: Mapping[str, Any] = {}
         self.lacks = frozenset({"attention", "hidden states", "a cache", "logits"})

@@ -59,7 +59,7 @@ class Server:
                 self.continues = ask("1").usage.prompt_tokens - first.usage.prompt_tokens <= 3
             except (openai.BadRequestError, AttributeError):
                 self.continues = False
-            card = listed.get(self.model) or next(iter(listed.values()), {})
+            card: dict[str, Any] = listed.get(self.model) or next(iter(listed.values()), {})
             self.context_length = card.get("max_model_len") or self._context(client, card) or _UNKNOWN_CONTEXT
 
     def _context(self, client: Any, card: dict[str, Any]) -> int | None:
@@ -109,7 +109,7 @@ class Server:
             extra["chat_template_kwargs"] = {"enable_thinking": chat.is_thinking}
         if self.is_ollama and chat.is_thinking is False:
             extra["reasoning_effort"] = "none"
-        arguments = {"model": self.model, "messages": messages, "extra_body": extra}
+        arguments: dict[str, Any] = {"model": self.model, "messages": messages, "extra_body": extra}
         if self.gives_probabilities:
             arguments |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
         return arguments
