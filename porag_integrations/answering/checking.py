@@ -33,7 +33,9 @@ def check_text(text: str, passages: Iterable[Any] | None, question: str, options
 
 
 def _as_passages(passages: Any) -> list[Passage]:
-    items: list[Any] = list(passages) if isinstance(passages, Iterable) and not isinstance(passages, str) else [None]
+    items: list[Any] = (
+        list(passages) if isinstance(passages, Iterable) and not isinstance(passages, str) else [None]
+    )
     if not all(isinstance(item, str | Passage) for item in items):
         raise PoragError("passages must be a list of strings or Passage objects.")
     return [Passage(str(n), item) if isinstance(item, str) else item for n, item in enumerate(items, 1)]

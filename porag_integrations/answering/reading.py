@@ -119,7 +119,9 @@ class Reading:
         if isinstance(self._plan.retrieval_policy, Adaptive) and not chain:
             limit = max(limit // 2, 1)  # The rest is for hops.
         # With no chain the need only tempers a refusal, since each passage of such a question scores low.
-        need = Pool(library, query, limit).need() if self._job.judge and is_english(query) else 0.0
+        # Another's retriever may be slow, or billed by the call, so it is spared that search.
+        can_tell = self._job.judge and library.is_index and is_english(query)
+        need = Pool(library, query, limit).need() if can_tell else 0.0
         return Gathered(need, [(query, library.best(query, limit))])
 
     def _is_irrelevant(self, library: Library, found: Sequence[Passage]) -> bool:

@@ -43,7 +43,7 @@ def ask_command(
         rag = load_rag(model, index, quiet)
         drafts = sys.stdout.isatty() and not as_json
         with closing(rag.stream(question, drafts=drafts, **options)) as events:
-            answer = follow(events, shows_text=not as_json, traces=trace)
+            answer = follow(events, shows_text=not as_json, traces=trace, quiet=quiet)
     for warning in answer.warnings:
         note(f"Warning: {warning}", color="yellow")
     if html is not None:
@@ -66,7 +66,7 @@ def show_evidence(answer: Answer, lists_sources: bool) -> None:
         _show_sources(answer)
 
 
-def follow(events: Iterable[Event], shows_text: bool, traces: bool) -> Answer:
+def follow(events: Iterable[Event], shows_text: bool, traces: bool, quiet: bool) -> Answer:
     answer, line = None, Line()
     for event in events:
         if event.type == "draft":
@@ -76,7 +76,7 @@ def follow(events: Iterable[Event], shows_text: bool, traces: bool) -> Answer:
                 line.write(event.text)
         elif event.answer is not None:
             answer = event.answer
-        elif traces and event.type != "thinking":
+        elif (traces and event.type == "retrieval") or (event.type == "progress" and not quiet):
             line.interrupt()
             for text in _describe(event.retrieval, event.sources) if event.retrieval else [event.text]:
                 note(text, color="cyan")

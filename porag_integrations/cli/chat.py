@@ -55,7 +55,7 @@ def chat_command(
                 note(_HELP)
             else:
                 question = {"role": "user", "content": line}
-                if (answer := _answer(rag, [*earlier, question], trace)) is not None:
+                if (answer := _answer(rag, [*earlier, question], trace, quiet)) is not None:
                     earlier += [question, {"role": "assistant", "content": answer.text}]
                 show()
 
@@ -85,11 +85,11 @@ def _lines() -> Iterator[str]:
             yield line
 
 
-def _answer(rag: "Porag", messages: list[Message], trace: bool) -> Answer | None:
+def _answer(rag: "Porag", messages: list[Message], trace: bool, quiet: bool) -> Answer | None:
     """None if it was stopped or failed. The chat goes on either way."""
     try:
         with closing(_events(rag, messages)) as events:
-            answer = follow(events, shows_text=True, traces=trace)
+            answer = follow(events, shows_text=True, traces=trace, quiet=quiet)
         for warning in answer.warnings:
             note(f"Warning: {warning}", color="yellow")
         show_evidence(answer, trace)

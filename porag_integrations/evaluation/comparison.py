@@ -33,12 +33,14 @@ def compare(
     shared = [key for key in answered[baseline_name] if all(key in rows for rows in answered.values())]
     if not shared:
         raise PoragError("These runs have no answered question in common.")
-    results = []
+    results: list[dict[str, Any]] = []
     baseline: dict[str, Measure] = {}
     for name, by_id in answered.items():
         rows: list[Row] = [by_id[key] for key in shared]
         measures = quality(dataset, rows) | cost_measures(rows)
-        differences = {key: asdict(measures[key].estimate(other)) for key, other in baseline.items()}
+        # A run from an earlier release lacks the newer scores.
+        paired = {key: other for key, other in baseline.items() if key in measures}
+        differences = {key: asdict(measures[key].estimate(other)) for key, other in paired.items()}
         results.append(
             {
                 "name": name,
@@ -50,8 +52,9 @@ def compare(
         )
         baseline = baseline or measures
     metric = metric or DATASETS[dataset].headline
-    if metric not in baseline:
-        raise unknown("metric", metric, baseline)
+    in_all = [key for key in baseline if all(key in result["metrics"] for result in results)]
+    if metric not in in_all:
+        raise unknown("metric", metric, in_all)
     comparison = {
         "dataset": dataset,
         "questions": len(shared),

@@ -55,16 +55,18 @@ class RunFolder:
             raise PoragError(f"{self._settings} is not in format {FORMAT}, the one that this version reads.")
         return settings
 
-    def options_of_its_release(self) -> dict[str, Any]:
+    def as_in_its_release(self, options: dict[str, Any]) -> dict[str, Any]:
         """For a run that began before claims were checked, the defaults of then, so that its rows agree."""
         if not self._rows.exists() or not self._rows.stat().st_size:
-            return {}
-        options = self.settings().get("settings", {}).get("options", {})
-        if "grounding" in options:
-            return {}
-        triggers = [trigger.get("type") for trigger in (options.get("retrieval") or {}).get("triggers", ())]
-        retrieval = {"retrieval": "mlag"} if triggers == ["Mlag", "Coverage"] else {}
-        return {"grounding": "off", "max_passages": options.get("max_passages"), **retrieval}
+            return options
+        stored = self.settings().get("settings", {}).get("options", {})
+        if "grounding" in stored or "max_passages" not in stored:
+            return options
+        options = {"grounding": "off", "max_passages": stored["max_passages"], **options}
+        triggers = [trigger.get("type") for trigger in (stored.get("retrieval") or {}).get("triggers", ())]
+        if triggers == ["Mlag", "Coverage"] and options.get("retrieval") in (None, "atlas"):
+            options["retrieval"] = "mlag"  # What "atlas" meant then.
+        return options
 
     def begin(self, settings: dict[str, Any]) -> list[Row]:
         """Start a run, or check that this is the same one, and return the rows that it already has."""

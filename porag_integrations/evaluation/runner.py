@@ -81,7 +81,7 @@ def evaluate(
         index = index if own_index is None else own_index
         if index is not None:
             options["index"] = index
-        options = folder.options_of_its_release() | options
+        options = folder.as_in_its_release(options)
         settings = {
             "dataset": dataset.name,
             "dataset_fingerprint": dataset.fingerprint,

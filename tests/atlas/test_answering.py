@@ -86,7 +86,7 @@ def test_a_passage_keeps_its_number_and_support_is_told_from_reading():
 def test_the_second_query_holds_the_whole_name(name):
     texts = [f"The founder of Zorblax is {name}.", f"{name} grew up in Oslo.", *FILLER]
     with scripted(lambda prompt: "Oslo." if "Oslo" in prompt else "Paris."):
-        answer = tiny_rag(index=index_of(*texts), max_passages=2).ask(QUESTION)
+        answer = tiny_rag(index=index_of(*texts), max_passages=2, retrieval="mlag").ask(QUESTION)
     _, hop = answer.retrievals
     assert name in hop.query and hop.draft == "Paris." and hop.word and hop.score > hop.threshold
     assert answer.text == "Oslo." and answer.sources[1].text == texts[1]
@@ -126,7 +126,8 @@ def test_every_mode_keeps_its_limits_and_is_unchanged_by_speculation(retrieval):
     with scripted("The founder is Person B. He was born in Paris.", unsure=["Paris"]):
         plain, *drafted = (rag.ask(QUESTION, speculation=name) for name in ("none", "lookup", "lookahead"))
     assert len({source.id for source in plain.sources}) == len(plain.sources) <= 4
-    assert any(search.hop for search in plain.retrievals) == bool(eager)
+    if retrieval != "atlas":  # Its first search leaves no room here.
+        assert any(search.hop for search in plain.retrievals) == bool(eager)
     for other in drafted:
         assert (other.text, other.sources) == (plain.text, plain.sources)
         assert [(r.word, r.query) for r in other.retrievals] == [(r.word, r.query) for r in plain.retrievals]
@@ -244,7 +245,7 @@ def test_the_chase_finds_the_pair_that_answers_and_names_the_distractor():
     }
     index.add_texts(list(texts.values()), [{"title": title} for title in texts], list(texts))
     with scripted(lambda prompt: "Oslo" if "Oslo" in prompt else "Paris"):
-        answer = tiny_rag(index=index, max_passages=4, answer_style="short").ask(QUESTION)
+        answer = tiny_rag(index=index, max_passages=4, answer_style="short", retrieval="mlag").ask(QUESTION)
     assert [(s.id, s.hop, s.set_aside) for s in answer.sources] == [
         ("Zorblax", 0, False),
         ("Lamps", 0, True),

@@ -24,7 +24,7 @@ def test_every_option_and_argument_has_a_flag():
         return set(inspect.signature(function).parameters)
 
     assert set(Options.model_fields) - {"index"} == names(flags.OPTIONS)
-    assert parameters(Porag) - {"index", "options"} == names(flags.MODEL)
+    assert parameters(Porag) - {"index", "options", "api_key"} == names(flags.MODEL)
     assert {field.name for field in fields(Limits)} == names(flags.LIMITS)
     assert parameters(Index) - names(flags.SOURCE) == {"path", "create", "limits", "device", "wait_seconds"}
 
@@ -35,7 +35,9 @@ def test_only_the_given_flags_are_passed_on(porag, local, monkeypatch):
     given = "--temperature 0 --max-new-tokens 2 --stop a --stop b --where year=2024 --where team=a"
     assert porag("ask", QUESTION, *local, *given.split()).status == 0
     where = {"$and": [{"year": [2024, "2024"]}, {"team": "a"}]}
-    assert calls == [{"temperature": 0, "max_new_tokens": 2, "stop": ["a", "b"], "where": where}]
+    assert calls == [
+        {"drafts": False, "temperature": 0, "max_new_tokens": 2, "stop": ["a", "b"], "where": where}
+    ]
 
 
 def test_json_is_the_answer_of_the_python_api(porag, local, model, kb):
@@ -52,9 +54,11 @@ def test_hops_go_to_standard_error_and_the_answer_ends_with_sources(
     monkeypatch.chdir(docs)
     arguments = ["--docs", ".", "--model", model, "--embedder", embedder, "--reranker", "none"]
     with scripted(RIGHT, unsure=["Oslo"]):
-        result = porag("ask", QUESTION, *arguments, "--retrieval", "flare", "--trigger-threshold", 1.2)
+        result = porag(
+            "ask", QUESTION, *arguments, "--retrieval", "flare", "--trigger-threshold", 1.2, "--trace"
+        )
         assert porag("ask", QUESTION, *arguments, "--quiet").err == ""
-    assert result.out.startswith(f"{RIGHT}\n\nSources")
+    assert result.out.startswith(f'{RIGHT}\n\nSupported: {RIGHT}\n    "{RIGHT}" (c.txt, line 1)')
     assert re.findall(r"(?m)^[* ] \[(\d)\]", result.out) == list("12345")
     assert re.search(r"(?m)^\* \[\d\] c\.txt", result.out) and re.search(r"(?m)^  \[\d\] d\.txt", result.out)
     before, hop, after = result.err.partition('Hop 1: flare on "Oslo" (score 0.20, threshold 0.50)')
@@ -69,7 +73,7 @@ def test_hops_go_to_standard_error_and_the_answer_ends_with_sources(
 
 @pytest.mark.parametrize("scaler", SCALERS)
 def test_a_scaler_and_a_cache_budget_work_from_flags(porag, local, scaler):
-    given = f"--scaler {scaler} --samples 2 --kv-budget 512 --eviction critic --json"
+    given = f"--scaler {scaler} --samples 2 --kv-budget 512 --eviction critic --json --trace"
     with scripted(RIGHT):
         result = porag("ask", QUESTION, *local, *given.split())
     assert result.json["text"] == RIGHT and result.json["candidates"] and "Search:" in result.err
@@ -95,7 +99,7 @@ def test_documents_and_answers_cannot_command_the_terminal(porag, model, embedde
     with scripted(text):
         result = porag("ask", "tea?", *arguments)
         assert porag("ask", "tea?", *arguments, "--json").json["text"] == text
-    assert result.out.count("[bold]tea[/nothing]") == 2 and "[red]\ufffd[2J.txt" in result.err
+    assert result.out.count("[bold]tea[/nothing]") == 3 and "[red]\ufffd[2J.txt" in result.out
     assert not set(result.out + result.err) & set("\x1b\x07\x9b\u202e")
 
 

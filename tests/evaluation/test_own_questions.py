@@ -77,7 +77,7 @@ def test_a_guessed_encoding_is_announced_and_a_stated_one_wins(tmp_path, caplog)
         ("q.csv", "Who?,Zoë\n", "no header"),
         ("q.csv", "Title\nquestion,answer\nWho, then?,Zoë\n", "line 3: more cells"),
         ("q.csv", 'question,answer\nWho?,"Zoë\nWhat?,Tea\n', "line 2: .*quotes"),
-        ("q.csv", "question,answer\nWho?,Zoë\nWhat?,\n", "line 3: 'What\\?' has no answer"),
+        ("q.jsonl", '{"question": "What?"}\n', "record 1: 'What\\?' has no answer field"),
         ("q.csv", "id,question,answer\n7,Who?,Zoë\n7,What?,Tea\n", "'7' for two questions"),
         ("q.csv", "question,answer\n", "no questions"),
         ("q.xlsx", b"PK\x03\x04", "Save it as CSV"),
