@@ -1,6 +1,8 @@
 """What is read, and what is refused, before the model writes a word. Searches are memoised, so it can resume.
 
-python -m benchmarks.evidence DATA [found] [refusals]
+python -m benchmarks.evidence DATA [found] [refusals] [remote]
+
+"remote" writes whole answers, on our engine and on llama.cpp, whose programs must be on the PATH.
 """
 
 import argparse
@@ -10,7 +12,7 @@ from typing import Any
 
 from porag_integrations import Porag
 
-from . import sets
+from . import llama_cpp, sets
 from .common import TINY, row
 from .memo import Memo
 
@@ -54,6 +56,14 @@ def refusals(rag: Porag, name: str, items: list[sets.Item], index: Any) -> None:
     row(name, *(f"{fmean(group):.2f} of {len(group)}" if group else "" for group in groups.values()))
 
 
+def after_answering(rags: list[Porag], name: str, items: list[sets.Item], index: Any) -> None:
+    options = {"index": index, "max_passages": 4, "max_new_tokens": 16, "min_relevance": 0}
+    shares = [
+        fmean(item.is_covered_by(rag.ask(item.question, **options).sources) for item in items) for rag in rags
+    ]
+    row(name, len(items), *shares)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -76,6 +86,11 @@ def main() -> None:
         row("set", "refused with evidence", "with it removed", "of the unanswerable")
         with memo.for_checking():
             run(refusals, _REFUSAL_SETS)
+    if "remote" in given.tables:
+        row("set", "questions", "evidence, our engine", "llama.cpp")
+        with llama_cpp.running(TINY, "Q8_0", settings="") as url, memo.for_checking():
+            both = [rag, Porag(base_url=url)]
+            run(lambda _, *rest: after_answering(both, *rest), ("hotpotqa", "2wiki"))
 
 
 if __name__ == "__main__":

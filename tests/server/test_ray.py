@@ -22,6 +22,8 @@ from tests.scripted import hashed_words
 from tests.server.running import wait_until
 from tests.server.test_server import ASKED, client_of
 
+BRIEF = {"max_new_tokens": 6, "grounding": "off"}  # Each worker would load three models to check with.
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -61,7 +63,7 @@ def test_two_workers_predict_as_one_process_does(model, tmp_path):  # noqa: F811
     with Index(tmp_path / "kb", embedder=hashed_words, reranker=None) as index:
         build_index(dataset, index)
         for name, rag in (("one", Porag(model)), ("two", RayPorag(model, batch_size=2))):
-            report = evaluate(rag, dataset, tmp_path / name, index=index, corpus="given", max_new_tokens=6)
+            report = evaluate(rag, dataset, tmp_path / name, index=index, corpus="given", **BRIEF)
             assert (report["questions"], report["failures"]) == (10, 0)
     one, two = (
         [(row["prediction"], row["sources"]) for row in read_rows(tmp_path / name)] for name in ("one", "two")
@@ -71,7 +73,7 @@ def test_two_workers_predict_as_one_process_does(model, tmp_path):  # noqa: F811
 
 def test_a_killed_worker_loses_no_question(model, tmp_path):  # noqa: F811
     questions = [*(f"Who runs {firm}?" for firm in FIRMS), ""]
-    settings = {"index": Fatal(tmp_path / "died"), "retrieval": "once", "max_new_tokens": 6}
+    settings = {"index": Fatal(tmp_path / "died"), "retrieval": "once", **BRIEF}
     table = ray.data.from_items([{"question": q, "n": n} for n, q in enumerate(questions)])
     rows = RayPorag(model, batch_size=2, **settings).answer_dataset(table).take_all()
     assert (tmp_path / "died").exists()
@@ -97,9 +99,9 @@ def test_replicas_share_one_chroma_server(model, tmp_path):  # noqa: F811
             wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", chroma_port)) == 0)
             index = Index(f"http://127.0.0.1:{chroma_port}", embedder=hashed_words, reranker=None)
             index.add_texts(TEXTS)
-            expected = Porag(model, index).ask(QUESTION, max_new_tokens=6)
+            expected = Porag(model, index).ask(QUESTION, **BRIEF)
             serve.start(http_options={"host": "127.0.0.1", "port": port})
-            serve.run(RayPorag(model, index).serve_app(name="tiny", api_key="k"))
+            serve.run(RayPorag(model, index, grounding="off").serve_app(name="tiny", api_key="k"))
             assert serve.status().applications["default"].deployments["porag"].replica_states == {
                 "RUNNING": 2
             }
