@@ -38,9 +38,7 @@ def main() -> None:
         return run
 
     indexes = {name: sets.open_index(given.data, name, "dev", memo, "auto") for name in NAMES}
-    rag.ask(
-        "What is a virus?", index=indexes["covidqa"], max_passages=1, max_new_tokens=12
-    )  # Loads the models.
+    rag.ask("What is a virus?", index=indexes["covidqa"], max_passages=1, max_new_tokens=12)
     with (
         patch.object(Judge, "claim", counted("claims", Judge.claim)),
         patch.object(Judge, "answerability", counted("refusal", Judge.answerability)),

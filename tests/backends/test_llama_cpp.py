@@ -31,7 +31,7 @@ def test_the_demo_from_python_both_frameworks_and_the_command_line(url, capsys):
     index = Index()
     index.add(HANDBOOK)
     answer = Porag(index=index, base_url=url).ask(QUESTION)
-    assert any(source.hop for source in answer.sources) and answer.claims and answer.tokens
+    assert any(search.hop for search in answer.retrievals) and answer.claims and answer.tokens
     assert ChatPorag(index=index, base_url=url).invoke(QUESTION).text == answer.text
     assert str(PoragQueryEngine(index=index, base_url=url).query(QUESTION)) == answer.text
     capsys.readouterr()
