@@ -1,5 +1,6 @@
 """Training examples: a question, its answers, and the passages that inference would put before it."""
 
+import logging
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -95,7 +96,9 @@ def load_examples(
     if dataset == "qa" and index is None:
         reading["passages"] = True
     data = load_dataset(dataset, source, **reading)
-    defaults, questions = data.default_options, data.questions[:limit]
+    defaults, questions = data.default_options, [q for q in data.questions[:limit] if q.answers]
+    if num_left_out := len(data.questions[:limit]) - len(questions):
+        logging.getLogger(__name__).warning("Left out %d questions that have no answer.", num_left_out)
     style: dict[str, Any] = {
         "answer_style": answer_style or defaults["answer_style"],
         "instructions": instructions or defaults.get("instructions"),

@@ -119,9 +119,10 @@ class Reading:
         if isinstance(self._plan.retrieval_policy, Adaptive) and not chain:
             limit = max(limit // 2, 1)  # The rest is for hops.
         # With no chain the need only tempers a refusal, since each passage of such a question scores low.
-        # Another's retriever may be slow, or billed by the call, so it is spared that search.
-        can_tell = self._job.judge and library.is_index and is_english(query)
-        need = Pool(library, query, limit).need() if can_tell else 0.0
+        need = 0.0
+        if self._job.judge and is_english(query):
+            # Another's retriever may be slow, or billed by the call, so it gets the benefit of the doubt.
+            need = Pool(library, query, limit).need() if library.is_index else 1.0
         return Gathered(need, [(query, library.best(query, limit))])
 
     def _is_irrelevant(self, library: Library, found: Sequence[Passage]) -> bool:

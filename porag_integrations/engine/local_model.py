@@ -61,7 +61,8 @@ class LocalModel:
         # Inference mode is faster, but a buffer that is made under it could not be trained again.
         no_gradients = torch.no_grad() if self.borrowed else torch.inference_mode()
         with self._lock, no_gradients, nullcontext() if self.device.type == "cpu" else _without_cudnn:
-            training = [m for m in self.model.modules() if m.training] if self.model.training else []
+            # A new adapter is in training mode even on a model that is not.
+            training = [m for m in self.model.modules() if m.training] if self.borrowed else []
             for module in training:
                 module.training = False
             try:

@@ -40,14 +40,15 @@ def test_a_benchmarks_own_passages_are_ranked_as_in_evaluation(tmp_path):
     assert example.answer_style == "short" and example.passages[0].score >= example.passages[1].score > 0
 
 
-def test_given_passages_stay_whole_and_a_bad_row_is_named_by_its_line(tmp_path):
+def test_given_passages_stay_whole_and_a_bad_row_is_named_by_its_line(tmp_path, caplog):
     file = tmp_path / "qa.csv"
     file.write_text('question,answer,context\nWho?,Ann,"a | b"\n')
     assert [passage.text for passage in load_examples("qa", file)[0].passages] == ["a | b"]
-    for row, problem in (("Why?,So,", "line 4: there is no passage"), ("Why?,,text", "line 4: .* no answer")):
-        file.write_text(f"question,answer,context\nWho?,Ann,text\n\n{row}\n")
-        with pytest.raises(PoragError, match=problem):
-            load_examples("qa", file)
+    file.write_text("question,answer,context\nWho?,Ann,text\n\nWhy?,So,\n")
+    with pytest.raises(PoragError, match="line 4: there is no passage"):
+        load_examples("qa", file)
+    file.write_text("question,answer,context\nWho?,Ann,text\n\nWhy?,,text\n")
+    assert len(load_examples("qa", file)) == 1 and "Left out 1 questions" in caplog.text
 
 
 def test_a_long_prompt_loses_evidence_and_never_the_question(tmp_path, caplog):
