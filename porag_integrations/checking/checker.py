@@ -72,7 +72,9 @@ class Entailment(Checked):
         said = word_terms(text)
         closeness = len(said & word_terms(in_words([closest]))) / max(len(said), 1)
         # Several sentences seem to entail any mixture of their words, so the closest is read alone too.
-        premises = [whole, in_words([closest])] if len(premise) > 1 and closeness >= 0.5 else [whole]
+        is_chain = _is_chain(text, premise)
+        reads_closest = len(premise) > 1 and closeness >= 0.5 and not is_chain
+        premises = [whole, in_words([closest])] if reads_closest else [whole]
         readings = entailment(self.model, [(premise_text, text) for premise_text in premises])
         entailed, contradicted = max(entailed for entailed, _ in readings), readings[0][1]
 
@@ -95,7 +97,7 @@ class Entailment(Checked):
             "missing_number": bool(numbers(own) - numbers(whole)),
             "replaced_number": replaces(text, closest.text, numbers),
             "missing_name": bool(name_terms(own) & missing),
-            "replaced_name": replaces(text, closest.text, name_terms),
+            "replaced_name": not is_chain and replaces(text, closest.text, name_terms),
             "changed_unit": changes_unit(text, whole),
             "turned_round": closeness * turns_round(text, closest.text),
             "is_short": bool(statement.answer),
@@ -133,6 +135,15 @@ def find_premise(statement: Statement, passages: Sequence[Passage]) -> list[Fact
         open_terms -= best.terms | headings[best.passage.id]
         open_figures -= numbers(best.text)
     return premise
+
+
+def _is_chain(text: str, premise: Sequence[Fact]) -> bool:
+    """Whether a second fact names someone in the closest one, and has all that the statement adds to it."""
+    closest = premise[0]
+    added = word_terms(text) - word_terms(in_words([closest]))
+    between = name_terms(closest.text) - word_terms(text)
+    says_more_than_a_name = bool(added - name_terms(text))
+    return says_more_than_a_name and any(added <= fact.terms and between & fact.terms for fact in premise[1:])
 
 
 def _is_taken(premise: Sequence[Fact], figures: set[str]) -> bool:

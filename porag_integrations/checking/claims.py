@@ -45,6 +45,11 @@ _WH_PHRASE = re.compile(
 _AUXILIARY = re.compile(
     r"(?:is|are|was|were|do|does|did|can|could|may|must|should|will|would|has|have)\b", re.I
 )
+_FRONTED = re.compile(
+    rf"(?P<preposition>in|on|at|from|to|for|by) (?:which|what) (?:\w+ ){{1,2}}?"
+    rf"{_AUXILIARY.pattern} (?P<rest>.+)",
+    re.I,
+)
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|had|can|must|may|will|should|do|does|did)\b", re.I)
 _MAX_FRAGMENT_WORDS = 6
 _PRONOUNS = ("he", "she", "it", "they", "his", "her", "its", "their")
@@ -112,6 +117,8 @@ def _first(sentence: str, start: int, end: int, question: str) -> Statement:
 def as_statement(question: str, answer: str) -> str:
     """The answer takes the question word's place, or follows: "Ada built it.", "it built 1902."."""
     asked = question.strip().rstrip("?？ ")
+    if fronted := _FRONTED.fullmatch(asked):  # "In which town was she born?"
+        return f"{fronted['rest']} {fronted['preposition'].lower()} {answer}."
     if (wh := _WH_PHRASE.search(asked)) is None:
         return f"{asked}: {answer}."
     before, after = asked[: wh.start()], asked[wh.end() :]

@@ -164,3 +164,14 @@ def test_a_checker_of_ones_own_decides(check):
 def test_bad_input_is_named(check, arguments, message):
     with pytest.raises(PoragError, match=message):
         check(**arguments)
+
+
+@pytest.mark.parametrize("form", ["{}", "The painter of Grey Harbour was born in {}."])
+def test_an_answer_may_chain_two_passages_through_a_name(check, form):
+    passages = [
+        "Grey Harbour is by the painter Lena Voss. It hangs in Bergen.",
+        "Lena Voss was born in Tromsø and studied in Paris.",
+    ]
+    question = "In which city was the painter of Grey Harbour born?"
+    right, wrong = (check(form.format(city), passages, question)[0] for city in ("Tromsø", "Bergen"))
+    assert right.is_supported and not wrong.is_supported
