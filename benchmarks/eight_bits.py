@@ -1,4 +1,4 @@
-"""The 8-bit path beside the exact one and llama.cpp: tables in docs/benchmarks.md. Use an idle machine.
+"""The 8-bit path beside the exact one and llama.cpp. Use an idle machine.
 
 python -m benchmarks.eight_bits DATA [request] [agreement] [--model NAME]
 """

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-# Its fastest settings for RAG prompts, of those that docs/benchmarks.md lists.
+# Its prompt lookup, with drafts short enough for a CPU.
 SETTINGS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7 -fa on"
 _FOLDER = Path("runs/gguf")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
