@@ -12,6 +12,7 @@ from .answering.plan import Plan
 from .answering.reading import Reading
 from .answering.respond import prepare, respond
 from .backends import open_backend
+from .backends.loading import PREFIX_CACHE_BYTES
 from .chat.conversation import Question
 from .checks import check_choice
 from .errors import PoragError
@@ -49,7 +50,7 @@ class Porag:
         cuda_graphs: bool = True,
         max_batch_size: int = 16,
         max_queue_size: int = 1024,
-        prefix_cache_bytes: int = 1 << 30,
+        prefix_cache_bytes: int = PREFIX_CACHE_BYTES,
         **options: Any,
     ) -> None:
         defaults = Plan(index=index, **options)  # Mistakes show before the model loads.

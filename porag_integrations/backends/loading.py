@@ -12,6 +12,8 @@ from .native import NativeBackend
 from .plain import PlainBackend
 from .protocol import Backend
 
+PREFIX_CACHE_BYTES = 1 << 30
+
 
 def open_backend(
     model: Any,
@@ -28,6 +30,8 @@ def open_backend(
     check_number("max_queue_size", max_queue_size, 0, whole=True)
     check_number("prefix_cache_bytes", prefix_cache_bytes, 0, whole=True)
     if base_url is not None:
+        if not cuda_graphs or prefix_cache_bytes != PREFIX_CACHE_BYTES:
+            raise PoragError("The server runs the model, so cuda_graphs and prefix_cache_bytes cannot apply.")
         return _open_remote(model, base_url, api_key, max_batch_size, max_queue_size, loading)
     if api_key is not None:
         raise PoragError("api_key is for a server: pass base_url= too.")

@@ -125,6 +125,7 @@ def test_mistakes_are_named(monkeypatch):
             ({"base_url": url}, "connection to the server"),
             ({"base_url": url.removeprefix("http://")}, "base_url must be like"),
             ({"base_url": url, "quantization": "nf4"}, "quantization cannot apply"),
+            ({"base_url": url, "prefix_cache_bytes": 0}, "prefix_cache_bytes cannot apply"),
             ({"api_key": "x"}, "pass base_url"),
         ):
             with pytest.raises(PoragError, match=cause):
