@@ -80,6 +80,14 @@ def theirs(url: str, prompts: Prompts, case: Case, length: int) -> tuple[float, 
     return timings["prompt_ms"] / 1e3, timings["predicted_ms"] / 1e3
 
 
+def fastest_settings(prompts: Prompts, model: str) -> str:
+    def seconds(settings: str) -> float:
+        with llama_cpp.running(model, "Q4_K_M", settings) as url:
+            return sum(theirs(url, prompts, next(prompts.cases(_REQUESTS["quotes"][0])), NEW_TOKENS))
+
+    return min(llama_cpp.SETTINGS, key=seconds)
+
+
 def request(prompts: Prompts, model: str, count: int) -> None:
     """The language model's part of a request: no contender searches or checks."""
     options = {"retrieval": "once", "max_passages": 10, "grounding": "off"}
@@ -87,9 +95,10 @@ def request(prompts: Prompts, model: str, count: int) -> None:
         name: partial(ours, never_ending(Porag(model, device="cpu", quantization=bits, **options)))
         for name, bits in (("w8a8", "w8a8"), ("exact", None))
     }
+    print("llama.cpp runs with", settings := fastest_settings(prompts, model))
     with ExitStack() as servers:
         for kind in _LLAMA_CPP:
-            url = servers.enter_context(llama_cpp.running(model, kind))
+            url = servers.enter_context(llama_cpp.running(model, kind, settings))
             contenders[f"llama.cpp {kind}"] = partial(theirs, url, prompts)
         for contender in contenders.values():
             contender(Case("Warm up.", next(prompts.cases()).passages[:1]), 4)

@@ -17,13 +17,14 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 # Its prompt lookup, with drafts short enough for a CPU.
-SETTINGS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7 -fa on"
+_LOOKUP = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7"
+SETTINGS = [f"{_LOOKUP} -fa {attention}" for attention in ("on", "off")]
 _FOLDER = Path("runs/gguf")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextmanager
-def running(name: str, quantization: str, settings: str = SETTINGS) -> Iterator[str]:
+def running(name: str, quantization: str, settings: str = SETTINGS[0]) -> Iterator[str]:
     """The server's URL, once it is ready. It has as many threads as torch."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

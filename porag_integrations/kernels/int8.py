@@ -21,6 +21,7 @@ Multiply = Callable[[Tensor], Tensor]
 BLOCK = 64
 _HADAMARD = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 6) / BLOCK**0.5
 _INPUT_LEVELS = 127
+_SLICE_WEIGHTS = 1 << 17  # Rounded at a time. More would leave the CPU's cache, and need fresh memory.
 _choosing_engine = threading.Lock()
 
 
@@ -76,8 +77,9 @@ def product(
         return None
     weights = torch.empty(weight.shape, dtype=torch.int8)
     scales = torch.empty(len(weight))
-    for start in range(0, len(weight), 256):  # A slice at a time stays in the CPU's cache.
-        rows = slice(start, start + 256)
+    num_rows = max(_SLICE_WEIGHTS // weight.shape[1], 1)
+    for start in range(0, len(weight), num_rows):
+        rows = slice(start, start + num_rows)
         turned, peaks = _normalised(weight[rows].float(), turns)
         weights[rows] = turned.mul_(kernel.weight_levels).round_()
         scales[rows] = peaks[:, 0] / kernel.weight_levels

@@ -74,6 +74,7 @@ def pack_in_place(model: nn.Module, choose: Callable[[str], Prepare | None]) -> 
     """
     names = {module: name for name, module in model.named_modules()}
     groups = [group for parent in model.modules() for group in _linear_groups(parent)]
+    groups.sort(key=lambda group: -getattr(*group[0]).weight.numel())  # No thread ends on a long job.
     prepares = [choose(names[getattr(*group[0])]) for group in groups]
     del names  # It would keep every old layer alive.
     uses = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
@@ -109,7 +110,8 @@ def _pack(group: list[Place], prepare: Prepare | None, uses: Mapping[int, int]) 
     if prepare is None:
         return 0
     linears = [getattr(*place) for place in group]
-    weight = torch.cat([linear.weight.detach() for linear in linears])
+    weights = [linear.weight.detach() for linear in linears]
+    weight = torch.cat(weights) if len(weights) > 1 else weights[0]
     bias = None if linears[0].bias is None else torch.cat([x.bias.detach() for x in linears]).float()
     if (multiply := prepare(weight, bias)) is None:
         return 0
