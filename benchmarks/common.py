@@ -1,9 +1,10 @@
 """Models, prompts and clocks that the benchmarks share."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 from porag_integrations import Passage
@@ -51,6 +52,14 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
+
+
+def change(ours: Sequence[float], base: Sequence[float]) -> str:
+    """A mean, and its difference from another on the same questions, with a paired 95% interval."""
+    from porag_integrations.evaluation import paired_bootstrap
+
+    found = paired_bootstrap(ours, base)
+    return f"{fmean(ours):.2f} ({found.value:+.3f}; {found.low:+.2f} to {found.high:+.2f})"
 
 
 def row(*cells: object) -> None:

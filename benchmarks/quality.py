@@ -4,7 +4,7 @@
     python -m benchmarks.quality DATA tables
 
 DATA holds hotpotqa/dev.json, pubmedqa/dev.json and gorilla/torchhub_{api,dev}.jsonl. All methods take a few
-questions in turn, so that they share prefilled prompts; so seconds leave most prefilling out.
+questions in turn, so that they share prefilled prompts.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from benchmarks.memo import Memo
 from porag_integrations import Porag
 from porag_integrations.atlas import Adaptive, Always, Coverage, Lrp, Mlag, NameChase, Window
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
-from porag_integrations.scalers import SCALERS
 
 QUESTIONS_PER_TURN = 5
 
@@ -77,12 +76,6 @@ _GOLD = {"retrieval": "once", "corpus": "gold"}
 _HALF = {"retrieval": "once", "kv_compression": 0.5}
 _HOPS = ("passages_read", "hop_rate", "model_hop_rate")
 _RECALL = ("evidence_recall", "f1", "kept_recall", *_HOPS)
-_COSTS = ("f1", "generated_tokens", "prefilled_tokens", "run_seconds")
-
-
-def _scalers(*names: str) -> dict[str, dict[str, Any]]:
-    return {"gold": _GOLD} | {name: _GOLD | {"scaler": name, "seed": 0} for name in names}
-
 
 SUITES = {
     "hotpotqa": Suite(
@@ -100,7 +93,6 @@ SUITES = {
             Table(
                 100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "kept_recall", "em", "sp_f1", *_HOPS)
             ),
-            Table(60, _scalers("auto", "self_consistency"), _COSTS[:2]),
         ),
     ),
     "ablations": Suite(SMALL, *_HOTPOT, (Table(50, ABLATIONS, _RECALL),)),
@@ -115,7 +107,6 @@ SUITES = {
         "gorilla/torchhub_dev.jsonl",
         (Table(20, _TWO, ("accuracy", "strict_accuracy", "hallucination", *_HOPS)),),
     ),
-    "scalers": Suite(SMALL, *_HOTPOT, (Table(30, _scalers(*SCALERS), _COSTS),)),
 }
 
 

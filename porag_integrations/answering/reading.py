@@ -38,7 +38,7 @@ class Reading:
         self.retrievals: list[Retrieval] = []
         self.held: list[Passage] = []  # Found, but already in the caller's prompt.
         self.is_stuck = False  # Another search would find nothing.
-        self.reminder = ""  # A sentence of the passages that is repeated after the question.
+        self.reminder = task.reminder  # A sentence of the passages that is repeated after the question.
         self.answerability: Answerability | None = None
         self.need = 0.0  # The probability that the question spans passages.
         if task.after is not None and task.after.sources:
@@ -173,7 +173,7 @@ class Reading:
 
         def have_room(passages: list[Passage]) -> bool:
             wanted = [*self.shown, *passages]
-            return self._job.fit(wanted, num_written + self.answer_tokens, self._note)[1] == wanted
+            return self._job.fit(wanted, num_written + self.answer_tokens, *self._notes)[1] == wanted
 
         if have_room(new):
             return new
@@ -200,13 +200,19 @@ class Reading:
         self.sources = [replace(s, set_aside=s.set_aside or s.id in ids) for s in self.sources]
 
     @property
-    def _note(self) -> str:
+    def _notes(self) -> tuple[str, str]:
+        """What follows the question, and what precedes it.
+
+        A short answer's prompt must end as its examples do, or the model answers in a sentence.
+        """
         reminder = _REMINDER.format(self.reminder) if self.reminder else ""
-        return "\n\n".join(filter(None, (self._task.note, reminder)))
+        if self._plan.answer_style == "short" and not self._task.is_working:
+            return reminder, self._task.note
+        return "\n\n".join(filter(None, (self._task.note, reminder))), ""
 
     def prompt(self) -> Prompt:
         """The prompt with all that is shown. A scaler's note can push the last passages out."""
-        prompt, kept = self._job.fit(self.shown, self.answer_tokens, self._note)
+        prompt, kept = self._job.fit(self.shown, self.answer_tokens, *self._notes)
         if kept != self.shown:
             self._job.warn(_CONTEXT_FULL)
             self.sources = [source for source in self.sources if source.set_aside or source in kept]

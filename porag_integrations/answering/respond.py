@@ -11,6 +11,7 @@ from ..chat.conversation import Conversation, Question
 from ..chat.prompts import build_prompt
 from ..chat.reply_parts import Reader, opens_thinking
 from ..chat.tools import asks_for_strict, dialect_of
+from ..checking.answerability import Answerability
 from ..checking.judge import Judge, refuse_to_go_on
 from ..checking.support import invented_markers
 from ..errors import PoragError
@@ -21,11 +22,14 @@ from ..runtime.job import Job
 from ..runtime.program import Program
 from ..runtime.reply import Reply, Task
 from ..scalers import Choice, Scaler, Solver
+from ..scalers.grounds import Grounds
+from ..scalers.guard import run_guarded
 from ..search.library import Library
 from .grounding import only_supported
 from .needs import check_needs
 from .plan import Plan
 from .reading import NO_ANSWER, NO_EVIDENCE, Reading, refusal
+from .views import other_views
 from .writing import write
 
 
@@ -130,15 +134,26 @@ def _strictly(job: Job, reply: Reply) -> Reply:
 def _scale(scaler: Scaler, plan: Plan, root: Branch) -> Program[Choice]:
     """Branches work in silence; only the winner's searches reach the stream."""
     (branch,) = root.split(1)
-    if refused := (yield from Reading(plan, branch, Task()).search_first()):
+    reading = Reading(plan, branch, Task())
+    if refused := (yield from reading.search_first()):
         choice = Choice(refused, [])
     else:
-        choice = yield from scaler.run(Solver(branch, partial(write, plan)))
+        solver = Solver(branch, partial(write, plan), _grounds(branch.job, reading))
+        choice = yield from run_guarded(scaler, solver)
     if not isinstance(choice, Choice):
         raise PoragError(f"A scaler's run must return a Choice, not {type(choice).__name__}.")
     for retrieval in choice.winner.retrievals:
         yield retrieval.as_event(choice.winner.sources)
     return choice
+
+
+def _grounds(job: Job, reading: Reading) -> Grounds | None:
+    """None if there is no telling which of two replies is better supported."""
+    if job.judge is None or job.conversation.has_format or not reading.evidence:
+        return None
+    found = reading.answerability or Answerability({})
+    views = other_views(job, reading)
+    return Grounds(job.conversation.question, views, found.answer, found.margin, reading.need)
 
 
 def _usage(job: Job, reply: Reply) -> Usage:

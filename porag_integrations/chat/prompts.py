@@ -66,16 +66,20 @@ class Prompt:
 
 
 def build_prompt(
-    conversation: Conversation, codec: Codec, passages: Sequence[Passage] = (), note: str = ""
+    conversation: Conversation,
+    codec: Codec,
+    passages: Sequence[Passage] = (),
+    note: str = "",
+    working: str = "",
 ) -> Prompt:
-    """`note` follows the question."""
+    """`note` follows the question. A short answer's `working` precedes it."""
     is_short = conversation.style == "short"
     shown = [passage.titled_text.strip() for passage in passages]
     messages = [dict(message) for message in conversation.messages]
     asked = _paragraphs(conversation.text, note)
     if is_short:  # After the examples, a small model has forgotten what the system message asked.
         messages[conversation.turn]["content"] = (
-            f"{_ask(shown, asked)}\n{conversation.instructions or _REMINDER}"
+            f"{_ask([*shown, working], asked)}\n{conversation.instructions or _REMINDER}"
         )
     else:
         messages[conversation.turn]["content"] = _ask(shown, asked) if shown else asked

@@ -33,6 +33,7 @@ class Judge:
     can_weigh: bool = True
     # A scaler's branches ask the same.
     _weighed: dict[tuple[str, ...], Answerability] = field(default_factory=dict)
+    _verdicts: dict[tuple[object, ...], Verdict] = field(default_factory=dict)
 
     def claim(self, text: str, statement: Statement, passages: Sequence[Passage]) -> Claim | None:
         """The verdict on a statement of `text`. None if it cannot be checked."""
@@ -42,12 +43,15 @@ class Judge:
             return None
         if not self.can_check:
             return None
+        key = (statement, *(passage.id for passage in passages))
         try:
-            status, score, quotes = Verdict(*self.checker.check(statement, passages))
+            if key not in self._verdicts:
+                self._verdicts[key] = Verdict(*self.checker.check(statement, passages))
         except LoadError as error:
             self.can_check = False
             self.warn(f"The claims cannot be checked. {error}")
             return None
+        status, score, quotes = self._verdicts[key]
         if status not in _STATUSES or not 0 <= score <= 1:
             raise PoragError(f"A checker must return one of {', '.join(_STATUSES)}, and a score from 0 to 1.")
         start, end = statement.start, statement.end

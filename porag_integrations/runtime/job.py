@@ -45,12 +45,14 @@ class Job:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def fit(self, passages: Sequence[Passage], reserve: int, note: str = "") -> tuple[Prompt, list[Passage]]:
+    def fit(
+        self, passages: Sequence[Passage], reserve: int, note: str = "", working: str = ""
+    ) -> tuple[Prompt, list[Passage]]:
         """A prompt that leaves `reserve` tokens of the context free, and the passages that it holds."""
         limit = self.backend.context_length
         kept = list(passages)
         while True:
-            prompt = build_prompt(self.conversation, self.backend.codec, kept, note)
+            prompt = build_prompt(self.conversation, self.backend.codec, kept, note, working)
             size = len(prompt.encoded.tokens)
             if not kept and size >= limit:
                 raise ContextFullError(

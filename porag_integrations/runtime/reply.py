@@ -48,7 +48,7 @@ class Reply:
 class Task:
     """How a scaler's run of the answering program differs from a plain answer."""
 
-    note: str = ""  # Follows the question.
+    note: str = ""  # Follows the question, or for a short answer precedes it.
     lead: tuple[int, ...] = ()  # The reply starts with these tokens.
     after: Reply | None = None  # Go on from what this reply read, in place of a first search.
     steer: Steer | None = None
@@ -56,6 +56,7 @@ class Task:
     stops: tuple[str, ...] | None = None  # Replace the caller's. Only a scaler's working has them.
     hidden_chars: int = 0  # How much of the lead's text is left out of the reply.
     may_hop: bool = True
+    reminder: str = ""  # A sentence of the passages to repeat after the question.
 
     @property
     def is_working(self) -> bool:

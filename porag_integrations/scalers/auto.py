@@ -1,36 +1,67 @@
-"""Spend by difficulty: keep a confident, supported answer; otherwise sample until the vote is settled."""
+"""Spend by difficulty: keep a plain answer that can be trusted, and otherwise look for one that can."""
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Share, Weight
 from ..runtime.program import Program
+from ..runtime.reply import Reply
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import clusters, vote
 
+_UNCHECKED_CONFIDENCE, _UNCHECKED_SUPPORT = 0.7, 0.9
+_TEMPERATURE = 0.5
+
 
 @dataclass(frozen=True)
-class Auto(Checked):
+class Auto(Guarded):
+    """Where answers are checked, it reads the documents in other ways, until an answer has `trust`.
+
+    Elsewhere it samples, and votes. A first answer must also reach `confidence` and `support`, if given.
+    """
+
     samples: Samples = 5  # The most answers, with the first.
-    confidence: Weight = 0.7
-    support: Weight = 0.9
-    lead: Count = 2  # The votes by which one answer must be ahead.
-    temperature: Weight = 0.5
+    confidence: Weight | None = None
+    support: Weight | None = None
+    lead: Count = 2  # The votes by which one answer must be ahead to end the search.
+    temperature: Weight | None = None  # By default, chance is used only once no reading is left.
+    trust: Share = 0.6  # benchmarks/fitting/trust.py shows what each value does.
 
     def run(self, solver: Solver) -> Program[Choice]:
-        limit = solver.width(self.samples)
-        yield from solver.progress("Writing a first answer")
-        replies = [first := (yield from solver.part(temperature=0.0).answer())]
-        if first.confidence >= self.confidence and (first.support >= self.support or not first.sources):
+        limit, grounds = solver.width(self.samples), solver.grounds
+        replies = [first := (yield from solver.plain())]
+        if self._is_good_enough(first, solver):
             return Choice(first, [(first, 1.0)])
-        temperature = solver.setting("temperature", self.temperature)
-        while not solver.is_spent:
-            sizes = sorted((len(group) for group, _ in clusters(replies, solver.question, 0.5)), reverse=True)
-            ahead, left = sizes[0] - sum(sizes[1:2]), limit - len(replies)
-            if ahead >= self.lead or ahead > left or left <= 0:
-                break
-            count = min(self.lead - ahead, left)  # The fewest that could settle it.
+        while not solver.is_spent and (count := self._num_wanted(replies, limit, solver)):
             yield from solver.progress(f"Unsure: writing {count} more")
-            replies += yield from solver.each(
-                count, lambda branch, _: branch.answer(), temperature=temperature
+            has_view = grounds is not None and len(replies) + count <= 1 + len(grounds.views)
+            own = (0.0 if has_view else _TEMPERATURE) if self.temperature is None else self.temperature
+            replies += yield from solver.viewing(len(replies)).each(
+                count, lambda branch, _: branch.answer(), temperature=solver.setting("temperature", own)
             )
-        return vote(replies, solver.question)
+        if grounds is None:
+            return vote(replies, solver.question)
+        return Choice.best([(reply, grounds.trust(reply) * solver.is_in_style(reply)) for reply in replies])
+
+    def _is_good_enough(self, reply: Reply, solver: Solver) -> bool:
+        if solver.grounds is not None:
+            passes = all(claim.is_supported for claim in reply.claims)
+            is_trusted = passes and solver.grounds.trust(reply) >= self.trust
+            return (
+                is_trusted
+                and reply.confidence >= (self.confidence or 0)
+                and reply.support >= (self.support or 0)
+            )
+        confidence = _UNCHECKED_CONFIDENCE if self.confidence is None else self.confidence
+        support = _UNCHECKED_SUPPORT if self.support is None else self.support
+        return reply.confidence >= confidence and (reply.support >= support or not reply.sources)
+
+    def _num_wanted(self, replies: list[Reply], limit: int, solver: Solver) -> int:
+        """The fewest further answers that could settle it."""
+        sizes = sorted((len(group) for group, _ in clusters(replies, solver.question, 0.5)), reverse=True)
+        ahead, left = sizes[0] - sum(sizes[1:2]), limit - len(replies)
+        if ahead >= self.lead or left <= 0:
+            return 0
+        if solver.grounds is not None:
+            return 0 if self._is_good_enough(replies[-1], solver) else 1
+        return 0 if ahead > left else min(self.lead - ahead, left)

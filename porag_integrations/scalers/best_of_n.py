@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..checks import Checked, Weight, check_number
+from ..checks import Weight, check_number
 from ..errors import PoragError
 from ..results import Source
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 
 
 @dataclass(frozen=True)
-class BestOfN(Checked):
+class BestOfN(Guarded):
     """`rater` is "model", "heads", or a function of (question, answer, sources) where higher is better.
 
     By default it is the adapter's reward heads if there are any, and else the model.
@@ -22,6 +23,11 @@ class BestOfN(Checked):
     temperature: Weight = 0.7
     rating_temperature: Weight = 1.0
     rater: Callable[[str, str, Sequence[Source]], float] | Literal["model", "heads"] | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        """A rater that the caller names has the last word."""
+        return self.rater is None
 
     def run(self, solver: Solver) -> Program[Choice]:
         if self.rater == "heads" and not solver.has_heads:

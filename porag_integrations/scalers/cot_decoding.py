@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..checks import Checked, Weight
+from ..checks import Weight
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import clusters
 
 
 @dataclass(frozen=True)
-class CotDecoding(Checked):
+class CotDecoding(Guarded):
     """With `merge`, a group's scores add up. Keeping only its best, as printed, cannot change the winner."""
 
     samples: Samples = 5  # k

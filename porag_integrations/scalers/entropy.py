@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from ..backends import Generation, Sampling
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat
 
@@ -48,7 +49,7 @@ class Signals:
 
 
 @dataclass(frozen=True)
-class EntropyGuided(Checked):
+class EntropyGuided(Guarded):
     samples: Samples = 1
     temperature: Weight = 0.3
     top_p: Weight = 0.9

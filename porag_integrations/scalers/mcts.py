@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeInt
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .tree import Node
 
@@ -14,7 +15,7 @@ History = tuple[Reply, ...]
 
 
 @dataclass(frozen=True)
-class Mcts(Checked):
+class Mcts(Guarded):
     samples: Samples = 2  # k, the children of an expansion
     simulations: Count = 2
     rollout_depth: NonNegativeInt = 1  # d

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from pydantic import NonNegativeInt
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..errors import PoragError
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import similarity, vote
 
@@ -15,7 +16,7 @@ _META = re.compile(r"^\s*(?:(?:final|best|improved) (?:answer|response)|candidat
 
 
 @dataclass(frozen=True)
-class MixtureOfAgents(Checked):
+class MixtureOfAgents(Guarded):
     """The penalties (eq. 66) apply to the critique: in an answer they would forbid quoting a passage."""
 
     samples: Samples = 3

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat
 
@@ -13,7 +14,7 @@ _BULLET = re.compile(r"^\s*(?:\d+[.)]|[-*])\s*")
 
 
 @dataclass(frozen=True)
-class PlanSearch(Checked):
+class PlanSearch(Guarded):
     samples: Samples = 3  # N
     temperature: Weight = 0.6
     observations: Count = 2  # n1

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Weight
+from ..checks import Weight
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat
 
@@ -17,7 +18,7 @@ _STEPS = (
 
 
 @dataclass(frozen=True)
-class Re2(Checked):
+class Re2(Guarded):
     samples: Samples = 1
     temperature: Weight = 0.0
     top_p: Weight = 0.9

@@ -5,9 +5,10 @@ The paper asks for the three phases in one reply. Small models drop its markers,
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat
 
@@ -15,7 +16,7 @@ _REQUEST = "Think it through step by step, then reflect on your reasoning."
 
 
 @dataclass(frozen=True)
-class Reflection(Checked):
+class Reflection(Guarded):
     samples: Samples = 1
     temperature: Weight = 0.0
     thinking_tokens: Count = 96

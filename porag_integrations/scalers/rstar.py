@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
 from ..text.words import find_words
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .tree import Node
 from .voting import clusters, overlap
@@ -35,7 +36,7 @@ Path = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
-class RStar(Checked):
+class RStar(Guarded):
     samples: Samples = 4  # Rollouts.
     max_depth: Count = 3  # d; the paper's 5 is more than a small model's reasoning fills.
     exploration: Weight = 1.4  # c

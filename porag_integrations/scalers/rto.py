@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Weight
+from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat, similarity
 
 
 @dataclass(frozen=True)
-class Rto(Checked):
+class Rto(Guarded):
     samples: Samples = 1
     temperature: Weight = 0.0
     consistency: Weight = 0.7  # tau

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Weight
+from ..checks import Weight
 from ..runtime.program import Program
+from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import vote
 
 
 @dataclass(frozen=True)
-class SelfConsistency(Checked):
+class SelfConsistency(Guarded):
     samples: Samples = 8
     temperature: Weight = 0.7
     similarity: Weight = 0.5  # tau

@@ -20,12 +20,14 @@ from ..runtime.branch import Branch
 from ..runtime.program import Program, together
 from ..runtime.reply import Reply, Task
 from ..text.codec import Transcript
+from .grounds import Grounds
 
 T = TypeVar("T")
 Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
 
 _MIN_BRANCH_TOKENS = 64  # Under a tight budget, a few whole answers beat many stumps.
 _MIN_WORKING_TOKENS = 4
+_MAX_SHORT_WORDS = 8
 _MIN_RATING_MASS = 0.01
 _DIGITS = frozenset("0123456789")
 _RATING_REQUEST = "Proposed answer: {}\n\nRate that answer from 0 to 9 for accuracy, clarity and helpfulness."
@@ -52,9 +54,16 @@ class Scaler(Protocol):
 
 
 class Solver:
-    def __init__(self, branch: Branch, write: Callable[[Branch, Task], Program[Reply]]) -> None:
-        """`write` is the answering program."""
-        self._branch, self._write = branch, write
+    def __init__(
+        self,
+        branch: Branch,
+        write: Callable[[Branch, Task], Program[Reply]],
+        grounds: Grounds | None = None,
+        view: int = 0,
+    ) -> None:
+        """`write` is the answering program. There are `grounds` if answers are checked against passages."""
+        self._branch, self._write, self.grounds, self._view = branch, write, grounds, view
+        self._plain: Reply | None = None
         self._job, self._backend = branch.job, branch.job.backend
         self.question = branch.job.conversation.question
         self.random = random.Random(repr(branch.sampling.key))
@@ -81,15 +90,30 @@ class Solver:
 
     def part(self, share: float = 1.0, **sampling: Any) -> "Solver":
         """A solver with this share of the tokens and the time that are left."""
-        return Solver(self._branch.split(1, share, **sampling)[0], self._write)
+        return self._on(self._branch.split(1, share, **sampling)[0], self._view)
+
+    def viewing(self, view: int) -> "Solver":
+        """A solver that reads the documents in another way. View 0 is a plain answer's."""
+        return self._on(self._branch, view)
 
     def each(
         self, count: int, work: "Callable[[Solver, int], Program[T]]", share: float = 1.0, **sampling: Any
     ) -> Program[list[T]]:
-        """Run `work(solver, index)` on `count` branches at once, which divide `share` of what is left."""
-        solvers = [Solver(branch, self._write) for branch in self._branch.split(count, share, **sampling)]
+        """Run `work(solver, index)` on `count` branches at once, which divide `share` of what is left.
+
+        Each takes the next view of the documents.
+        """
+        branches = self._branch.split(count, share, **sampling)
+        solvers = [self._on(branch, view) for view, branch in enumerate(branches, self._view)]
         width = self._backend.max_batch_size
         return (yield from together((work(solver, index) for index, solver in enumerate(solvers)), width))
+
+    def plain(self) -> Program[Reply]:
+        """The greedy answer that there would be without a scaler. It is written once."""
+        if self._plain is None:
+            yield from self.progress("Writing a first answer")
+            self._plain = yield from self.viewing(0).part(temperature=0.0).answer()
+        return self._plain
 
     def answer(
         self,
@@ -99,11 +123,20 @@ class Solver:
         lead: Sequence[int] = (),
         steer: Steer | None = None,
     ) -> Program[Reply]:
-        """An answer in the caller's style. `note` follows the question; `after` passes on what was read."""
-        task = Task(note, tuple(lead), after, steer)
-        if note and (reply := (yield from self._if_it_fits(task))):
-            return self._comparable(reply)
-        return self._comparable((yield from self._write(self._branch, replace(task, note=""))))
+        """An answer in the caller's style. `note` goes with the question; `after` passes on what was read."""
+        task = self._in_view(Task(note, tuple(lead), after, steer))
+        reply = (yield from self._if_it_fits(task)) if note else None
+        if reply is None:
+            return self._comparable((yield from self._write(self._branch, replace(task, note=""))))
+        if reply.is_whole and not self.is_in_style(reply):  # Working invites a small model to go on talking.
+            again = yield from self._if_it_fits(Task(reply.text.strip(), after=reply, may_hop=False))
+            if again and again.is_whole and again.is_usable:
+                reply = again
+        return self._comparable(reply)
+
+    def is_in_style(self, reply: Reply) -> bool:
+        """Whether a reply that should be a few words is."""
+        return self._job.options.answer_style != "short" or len(reply.text.split()) <= _MAX_SHORT_WORDS
 
     def think(
         self,
@@ -126,7 +159,7 @@ class Solver:
             stops=tuple(stops),
             hidden_chars=hidden_chars,
         )
-        reply = yield from self._if_it_fits(task)
+        reply = yield from self._if_it_fits(self._in_view(task))
         if reply is None:
             return replace(after or Reply("", "length"), text="")
         if not reply.text.strip() and reply.is_whole:
@@ -216,6 +249,17 @@ class Solver:
 
     def warn(self, message: str) -> None:
         self._job.warn(message)
+
+    def _on(self, branch: Branch, view: int) -> "Solver":
+        return Solver(branch, self._write, self.grounds, view)
+
+    def _in_view(self, task: Task) -> Task:
+        views = [None, *(self.grounds.views if self.grounds else ())]
+        view = views[self._view % len(views)]
+        if view is None or task.after is not None:
+            return task
+        lead = task.lead if task.lead or task.note or task.is_working else view.lead
+        return replace(task, after=view.after, reminder=view.reminder, may_hop=view.may_hop, lead=lead)
 
     def _comparable(self, reply: Reply) -> Reply:
         """Answers are judged without their thinking, and calls and JSON by their value."""

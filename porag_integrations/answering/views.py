@@ -1,0 +1,38 @@
+"""Other ways to read the documents for one question, for a scaler's branches.
+
+A small model's errors come from its passages more than from chance, so its branches differ in what they read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..results import Source
+from ..runtime.job import Job
+from ..runtime.reply import Reply, Task
+from .reading import Reading
+
+
+def other_views(job: Job, reading: Reading) -> list[Task]:
+    """Each differs from `reading` and from the rest. The one likeliest to mend a wrong answer is first."""
+    shown, found = reading.shown, reading.answerability
+    if reading.is_stuck or not shown:  # A summary or a list needs all that it has.
+        return []
+    views = []
+    if found and found.fact:
+        reminded = replace(_only(shown, reading), reminder=found.fact.text)
+        if job.options.answer_style == "short" and found.answer.strip():
+            views.append(replace(_only(shown, reading), lead=tuple(job.backend.codec.encode(found.answer))))
+        views.append(reminded)
+    fewest = 2 if reading.need > 0.5 else 1
+    if len(shown) > fewest:
+        views.append(_only(shown[:fewest], reading))
+    if len(shown) > 1:
+        views.append(_only(shown[::-1], reading))
+    return views
+
+
+def _only(passages: Sequence[Source], reading: Reading) -> Task:
+    """These, in this order. The others that were found are set aside."""
+    aside = [replace(source, set_aside=True) for source in reading.sources if source not in passages]
+    numbered = [replace(source, number=number) for number, source in enumerate([*passages, *aside], 1)]
+    return Task(after=Reply("", "stop", numbered, list(reading.retrievals)), may_hop=False)
