@@ -1,106 +1,121 @@
-"""PORAG beside its baselines, on HotpotQA: its table in docs/benchmarks.md.
+"""Training from a folder alone, and PORAG beside its baselines. It goes on where it stopped.
 
-    python -m benchmarks.training DATA run      # resumable
-    python -m benchmarks.training DATA tables
+python -m benchmarks.training DATA [METHOD ...]
 
-Each method trains its CPU recipe on hotpotqa/train.json, and is scored on dev.json as by `porag eval`
-with `--corpus given --max-passages 3`.
+The folder holds the articles of squad2's dev corpus. PORAG is `porag train --docs`; the other methods take
+its questions, steps and adapter shape. All are scored on squad2's dev questions, which none has seen.
 """
 
 import argparse
 import json
 import subprocess
 import sys
+import time
+from collections import defaultdict
+from dataclasses import fields
 from pathlib import Path
-from statistics import mean
-from typing import Any
+from statistics import fmean
 
-from benchmarks.common import TINY, row
-from benchmarks.memo import Memo
-from benchmarks.quality import read_rows
-from porag_integrations import Porag
-from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
-from porag_integrations.evaluation.qa import answer_scores
-from porag_integrations.scalers import BestOfN
+from trl import GRPOConfig, SFTConfig
 
-RECIPES = {"porag": "cpu.yaml", "grpo": "cpu-grpo.yaml", "raft": "cpu-raft.yaml"}
-METHODS = ("base", *RECIPES)
-NUM_QUESTIONS = 300
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "once": {"retrieval": "once"},
-    "mlag": {"retrieval": "mlag"},
-    "dragin": {"retrieval": "dragin"},
-    "best-by-heads": {"retrieval": "once", "scaler": BestOfN(rater="heads")},
-    "best-by-model": {"retrieval": "once", "scaler": BestOfN(rater="model")},
-}
+from porag_integrations import Index, Porag
+from porag_integrations.evaluation.outcomes import outcome_scores
+from porag_training.recipe import load_recipe
+from porag_training.targets import scores_of
+
+from . import sets
+from .common import TINY, change, row
+from .memo import Memo
+
+# The base model is asked with the adapters' options, and with the product's defaults.
+_BASES = {"base": {"answer_style": "short", "max_passages": 3}, "base-full": {}}
+METHODS = ("porag", *_BASES, "raft", "grpo", "ppo")
 
 
-def _settings(method: str) -> list[str]:
-    return list(_SETTINGS) if method == "porag" else ["once", "mlag"]
+def write_folder(data: Path, folder: Path) -> None:
+    articles = defaultdict(list)
+    for document in sets.documents(data, "squad2", "dev"):
+        articles[document["title"]].append(document["text"])
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (title, texts) in enumerate(articles.items()):
+        (folder / f"{number}.md").write_text("\n\n".join([f"# {title}", *texts]), encoding="utf-8")
 
 
-def run(data: Path, out: Path, methods: list[str], overrides: list[str]) -> None:
-    dataset = load_dataset("hotpotqa", data / "hotpotqa" / "dev.json")
-    index = Memo(out.parent).index("hotpotqa-dev.json-True", dataset)
-    source = ["data.dataset=hotpotqa", f"data.train={data / 'hotpotqa' / 'train.json'}"]
-    for method in methods:
-        if method != "base" and not (out / method / "report.json").exists():
-            # In its own process, so that the peak memory is this method's alone.
-            command = [sys.executable, "-m", "porag_integrations", "train", RECIPES[method]]
-            subprocess.run([*command, *source, f"out={out / method}", *overrides], check=True)
-        rag = Porag(TINY, adapter=None if method == "base" else out / method / "adapter", max_passages=3)
-        for name in _settings(method):
-            folder = out / f"{method}-{name}"
-            evaluate(
-                rag, dataset, folder, limit=NUM_QUESTIONS, corpus="given", index=index, **_SETTINGS[name]
-            )
-        print(f"{method}: done", flush=True)
+def baseline_recipe(method: str, out: Path) -> Path:
+    recipe = load_recipe("docs.yaml").model_dump(exclude_defaults=True)
+    recipe |= {"method": method, "out": str(out / method)}
+    del recipe["data"]["writer"]
+    files = {"train": "questions.jsonl", "held_out": "held_out.jsonl", "index": "index"}
+    recipe["data"] |= {key: str(out / "porag" / name) for key, name in files.items()} | {"held_out_limit": 2}
+    if kind := {"grpo": GRPOConfig, "raft": SFTConfig}.get(method):
+        known = {field.name for field in fields(kind)}
+        recipe["trainer"] = {key: value for key, value in recipe["trainer"].items() if key in known}
+    if method == "raft":
+        recipe["trainer"]["per_device_train_batch_size"] = (
+            1  # A row is a question, where the others have a group.
+        )
+        del recipe["with_reference"], recipe["trainer"]["loss_type"]
+    (file := out / f"{method}.yaml").write_text(json.dumps(recipe))
+    return file
 
 
-def _change(rows: list[dict[str, Any]], base: list[dict[str, Any]], score: str = "f1") -> str:
-    now, then = ([item["scores"][score] for item in part] for part in (rows, base))
-    change = paired_bootstrap(now, then)
-    return f"{mean(now):.3f} ({change.value:+.3f}; {change.low:+.3f} to {change.high:+.3f})"
+def train(method: str, data: Path, out: Path) -> None:
+    """In a process of its own, so that the peak memory is this method's alone."""
+    if method == "porag":
+        write_folder(data, out / "articles")
+        arguments = ["--docs", str(out / "articles"), f"out={out / method}"]
+    else:
+        arguments = [str(baseline_recipe(method, out))]
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-m", "porag_integrations", "train", *arguments], check=True)
+    print(f"{method}: the command took {(time.monotonic() - started) / 60:.1f} minutes")
 
 
-def _shortened(base: list[dict[str, Any]], rows: list[dict[str, Any]]) -> float:
-    """The base model's F1 with each answer cut to the length of the tuned model's."""
-    return mean(
-        answer_scores(" ".join(old["text"].split()[: len(new["text"].split())]), old["answers"])["f1"]
-        for old, new in zip(base, rows, strict=True)
-    )
+def score(method: str, data: Path, out: Path, memo: Memo) -> None:
+    options = _BASES.get(method, {"adapter": out / method / "adapter"})
+    items = sets.items(data, "squad2", "dev")
+    with Index(out / "porag" / "index", create=False, reranker=memo.rerank) as index, memo.for_checking():
+        answers = Porag(TINY, index, **options).ask_many([item.question for item in items])
+    rows = [
+        outcome_scores(answer, item.answers)
+        | {"f1": scores_of(answer.text, item.answers)["f1"], "text": answer.text}
+        for item, answer in zip(items, answers, strict=True)
+    ]
+    (out / f"{method}.json").write_text(json.dumps(rows))
 
 
 def show(out: Path) -> None:
-    base, porag = (read_rows(out / f"{method}-once") for method in ("base", "porag"))
-    print(f"{len(base)} questions; differences are from the base model with one search, with 95% intervals")
-    row("method", "setting", "F1", "F1 from PORAG's", "recall", "EM", "words", "base F1 if cut", "failures")
-    for method in METHODS:
-        for name in _settings(method):
-            if len(rows := read_rows(out / f"{method}-{name}")) == len(base) > 0:
-                changes = _change(rows, base), _change(rows, porag) if len(porag) == len(base) else ""
-                exact = mean(item["scores"]["em"] for item in rows)
-                words = mean(len(item["text"].split()) for item in rows)
-                failures = sum(item["error"] is not None for item in rows)
-                recall, cut = _change(rows, base, "recall"), f"{_shortened(base, rows):.3f}"
-                row(method, name, *changes, recall, exact, words, cut, failures)
+    rows = {m: json.loads(file.read_text()) for m in METHODS if (file := out / f"{m}.json").exists()}
+    row("method", "right", "wrong", "refused", "F1", "right, from PORAG's", "words", "steps", "minutes", "GB")
+    for method, own in rows.items() if {"base", "porag"} <= rows.keys() else ():
+        right, wrong, f1, behind = (
+            change([r[key] for r in own], [r[key] for r in rows[other]])
+            for key, other in (("right", "base"), ("wrong", "base"), ("f1", "base"), ("right", "porag"))
+        )
+        words, cost = fmean(len(r["text"].split()) for r in own), ()
+        if method not in _BASES:
+            report = json.loads((out / method / "report.json").read_text())
+            cost = (
+                report["steps"],
+                report["training_seconds"] / 60,
+                report["memory"]["peak_process_bytes"] / 1e9,
+            )
+        row(method, right, wrong, fmean(r["refused"] for r in own), f1, behind, words, *cost)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("action", choices=["run", "tables"])
-    parser.add_argument("methods", nargs="*", default=list(METHODS))
-    parser.add_argument("--out", type=Path, default=Path("runs"))
-    parser.add_argument("--set", action="append", default=[], help="an override, such as trainer.seed=1")
-    arguments = parser.parse_args()
-    out = arguments.out / "training"
-    if arguments.action == "run":
-        return run(arguments.data, out, arguments.methods, arguments.set)
-    show(out)
-    for file in sorted(out.glob("*/training.png")):
-        report = json.loads(file.with_name("report.json").read_text())
-        print(file.parent.name, {key: report.get(key) for key in ("training_seconds", "memory", "head_fit")})
+    parser.add_argument("methods", nargs="*", default=list(METHODS), help="porag must have run first.")
+    parser.add_argument("--out", type=Path, default=Path("runs/training"))
+    given = parser.parse_args()
+    memo = Memo(given.out)
+    for method in given.methods:
+        if method not in _BASES and not (given.out / method / "report.json").exists():
+            train(method, given.data, given.out)
+        if not (given.out / f"{method}.json").exists():
+            score(method, given.data, given.out, memo)
+    show(given.out)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from .answering.respond import prepare, respond
 from .backends import open_backend
 from .backends.loading import PREFIX_CACHE_BYTES
 from .chat.conversation import Question
+from .chat.trained_prompt import load_prompt
 from .checks import check_choice
 from .errors import PoragError
 from .results import Answer, Claim, Event, Passage, Searcher
@@ -73,8 +74,12 @@ class Porag:
         self._heads = None
         if "hidden states" not in self._backend.lacks:
             self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
+        trained = {name: value for name, value in load_prompt(self._adapter).items() if name not in options}
+        self._has_adapters_style = "answer_style" in trained
         # As in transformers, the checkpoint's generation config gives the filters that the caller did not.
-        self._defaults = defaults.updated({**self._backend.sampling_defaults, **defaults.sampling_settings()})
+        sampling = {**self._backend.sampling_defaults, **defaults.sampling_settings()}
+        self._defaults = defaults.updated(trained | sampling)
+        self._defaults = self._plan({})
 
     @property
     def index(self) -> Searcher | None:
@@ -94,7 +99,7 @@ class Porag:
 
     def describe(self, **options: Any) -> dict[str, Any]:
         """The model, the options and the index's state, as plain data: all that decides an answer."""
-        plan = self._defaults.updated(options)
+        plan = self._plan(options)
         settings = plan.as_dict() | {"retrieval": plan.retrieval_policy}
         if plan.is_grounded:
             settings["checker"] = plan.checker_policy  # The default depends on the index.
@@ -193,17 +198,25 @@ class Porag:
             pass
         return answers
 
+    def _plan(self, options: Mapping[str, Any]) -> Plan:
+        """An adapter's short style gives way to what a few words have no room for."""
+        plan = self._defaults.updated(options)
+        needs_room = plan.offered_tools or plan.json_schema is not None or plan.thinking
+        if needs_room and self._has_adapters_style and "answer_style" not in options:
+            return plan.updated({"answer_style": "full"})
+        return plan
+
     def _program(
         self, question: Question, options: Mapping[str, Any], streams: bool, drafts: bool = False
     ) -> Program[Answer]:
-        plan = self._defaults.updated(options)
+        plan = self._plan(options)
         job = prepare(self._backend, self._heads, question, plan)
         job.shows_drafts = drafts and plan.grounding != "strict"
         return respond(job, plan, streams)
 
     def _read_first(self, question: Question, options: Mapping[str, Any]) -> tuple[Reading, bool]:
         """What is read before the model writes, and whether that ends in a refusal."""
-        plan = self._defaults.updated(options)
+        plan = self._plan(options)
         reading = Reading(
             plan, Branch.root(prepare(self._backend, self._heads, question, plan), False), Task()
         )

@@ -7,7 +7,7 @@ import torch
 from trl import GRPOConfig
 
 from porag_integrations import PoragError
-from porag_integrations.checks import check_number
+from porag_integrations.checks import check_choice, check_number
 
 LORA_DEFAULTS: dict[str, Any] = {
     "r": 64,
@@ -31,6 +31,7 @@ def hardware_defaults(use_cpu: bool | None = None) -> dict[str, bool]:
 class PoragConfig(GRPOConfig):
     """Every field of TRL's `GRPOConfig`, and these. docs/paper.md describes them."""
 
+    fidelity: str = "checker"  # Or the paper's "rouge".
     fidelity_weight: float = 0.7  # alpha
     quality_weight: float = 0.3  # beta
     reward_clip: float = 10.0  # c_1
@@ -54,6 +55,7 @@ class PoragConfig(GRPOConfig):
     bf16: bool | None = None
 
     def __post_init__(self) -> None:
+        check_choice("fidelity", self.fidelity, ("checker", "rouge"))
         for name in ("fidelity_weight", "quality_weight", "kl_weight", "head_learning_rate"):
             check_number(name, getattr(self, name), 0)
         for name in ("reward_clip", "reward_scale", "min_deviation", "policy_weight", "max_grad_value"):

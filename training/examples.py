@@ -1,6 +1,5 @@
 """Training examples: a question, its answers, and the passages that inference would put before it."""
 
-import logging
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from porag_integrations import Index, Passage, PoragError
+from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.chat.conversation import Conversation
 from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.checks import check_choice, check_number
@@ -24,7 +24,10 @@ from porag_integrations.text.words import answer_words
 
 @dataclass(frozen=True)
 class Example:
-    """`gold` holds the passages known to contain the evidence, whether or not a search found them."""
+    """Without `answers`, the right reply is a refusal.
+
+    `gold` holds the passages known to contain the evidence, whether or not a search found them.
+    """
 
     question: str
     answers: tuple[str, ...]
@@ -36,8 +39,7 @@ class Example:
 
     def __post_init__(self) -> None:
         Conversation(self.question)
-        answers = () if isinstance(self.answers, str) else self.answers
-        if not answers or not all(isinstance(text, str) and text.strip() for text in answers):
+        if isinstance(self.answers, str) or not all(isinstance(a, str) and a.strip() for a in self.answers):
             raise PoragError(f"{self.question[:60]!r} needs a tuple of answers, none of them empty.")
         if not all(isinstance(passage, Passage) for passage in (*self.passages, *self.gold)):
             raise PoragError(f"The passages of {self.question[:60]!r} must be Passage objects.")
@@ -50,12 +52,16 @@ class Example:
         )
 
     @property
+    def reference(self) -> str:
+        return self.answers[0] if self.answers else NO_ANSWER
+
+    @property
     def support(self) -> float:
         """The share of an answer's words that the passages hold. None needs to state a verdict."""
         known = {"yes", "no", "maybe"}.union(
             *(answer_words(passage.titled_text) for passage in self.passages)
         )
-        return max(mean(word in known for word in answer_words(text)) for text in self.answers)
+        return max((mean(word in known for word in answer_words(a)) for a in self.answers), default=1.0)
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:
         """The prompt of `Porag.ask`, and its passages: the last ones go if it is too long."""
@@ -96,9 +102,7 @@ def load_examples(
     if dataset == "qa" and index is None:
         reading["passages"] = True
     data = load_dataset(dataset, source, **reading)
-    defaults, questions = data.default_options, [q for q in data.questions[:limit] if q.answers]
-    if num_left_out := len(data.questions[:limit]) - len(questions):
-        logging.getLogger(__name__).warning("Left out %d questions that have no answer.", num_left_out)
+    defaults, questions = data.default_options, data.questions[:limit]
     style: dict[str, Any] = {
         "answer_style": answer_style or defaults["answer_style"],
         "instructions": instructions or defaults.get("instructions"),

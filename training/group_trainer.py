@@ -15,13 +15,15 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import RepeatSampler, split_tensor_dict
 
 from porag_integrations import PoragError
+from porag_integrations.chat.trained_prompt import save_prompt
 from porag_integrations.engine.sampling import Sampling
-from porag_integrations.evaluation.qa import answer_scores
 
 from .examples import Example
 from .policy import load_policy
-from .rollouts import Group, Sampler
+from .rollouts import Group, Rollout, Sampler
 from .shared_prompts import can_share, reply_log_probs
+from .stretches import by_stretch
+from .targets import scores_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +42,14 @@ _ALARMING_SHARE = 0.9
 
 
 class GroupTrainer(GRPOTrainer):
-    """`model` is a name, a folder, a loaded model or a PEFT model. `lora` overrides the paper's settings."""
+    """`model` is a name, a folder, a loaded model or a PEFT model. `lora` overrides the paper's settings.
+
+    `options` are those of `Porag.ask`: with an `index`, replies search it as they will when served.
+    `with_reference` makes an example's own answer one reply of each group.
+    """
 
     reads_states = False
+    reads_supports = False
 
     def __init__(
         self,
@@ -56,20 +63,24 @@ class GroupTrainer(GRPOTrainer):
         warm_start: str | os.PathLike[str] | None = None,
         max_prompt_tokens: int = 2048,
         callbacks: list[Any] | None = None,
+        options: Mapping[str, Any] | None = None,
+        with_reference: bool = False,
     ) -> None:
+        self._with_reference = with_reference
         self.examples = list(train_dataset)
         _check(args, self.examples)
         model, tokenizer = load_policy(
             model, processing_class, args, quantization=quantization, lora=lora, warm_start=warm_start
         )
-        self.sampler = Sampler(model, tokenizer, max_prompt_tokens, args.max_completion_length)
+        self.sampler = Sampler(model, tokenizer, max_prompt_tokens, args.max_completion_length, options)
         num_cut = sum(len(self.sampler.prompt(e)[1]) < len(e.passages) for e in self.examples)
         if num_cut:
             logger.warning(f"{num_cut} of {len(self.examples)} prompts were too long, and lost passages.")
         if (limit := args.max_completion_length) is None:  # Some of TRL's losses divide by it.
             args.max_completion_length = max(example.options.answer_tokens for example in self.examples)
         else:
-            sizes = [min(len(self.sampler.codec.encode(text)) for text in e.answers) for e in self.examples]
+            encode = self.sampler.codec.encode
+            sizes = [min(map(len, map(encode, e.answers)), default=0) for e in self.examples]
             if 10 * (num_long := sum(size >= limit for size in sizes)) > len(sizes):
                 logger.warning(
                     f"{num_long} of {len(sizes)} answers do not fit max_completion_length={limit}."
@@ -95,7 +106,8 @@ class GroupTrainer(GRPOTrainer):
 
     def reward(self, **_: Any) -> list[float]:
         """The answer F1 of each reply just written."""
-        return [answer_scores(text, g.example.answers)["f1"] for g in self._groups for text in g.texts]
+        examples = ((group.example, text) for group in self._groups for text in group.texts)
+        return [scores_of(text, example.answers, example.answer_style)["f1"] for example, text in examples]
 
     def sampling(self, *key: int) -> Sampling:
         args = self.args
@@ -105,17 +117,27 @@ class GroupTrainer(GRPOTrainer):
     def _roll_out(self) -> dict[str, Any]:
         """Randomness is keyed by the step and the place in the batch, so a resumed run draws the same."""
         first = self.accelerator.process_index * len(self._rows)
-        self._groups = [
-            self.sampler.sample(
-                self.examples[row], [self.sampling(self._step, place) for place, _ in run], self.reads_states
+        self._groups = []
+        for row, run in groupby(enumerate(self._rows, first), key=lambda pair: pair[1]):
+            places = [place for place, _ in run]
+            ends_group = (places[-1] + 1) % self.num_generations == 0  # Processes may share one.
+            samplings = [self.sampling(self._step, place) for place in places]
+            self._groups.append(
+                self.sample(self.examples[row], samplings, self._with_reference and ends_group)
             )
-            for row, run in groupby(enumerate(self._rows, first), key=lambda pair: pair[1])
-        ]
         return {
-            "prompt_ids": [group.prompt for group in self._groups for _ in group.tokens],
-            "completion_ids": [tokens for group in self._groups for tokens in group.tokens],
+            "prompt_ids": [list(rollout.prompt) for rollout in self._rollouts],
+            "completion_ids": [list(rollout.tokens) for rollout in self._rollouts],
+            "env_mask": [rollout.own_mask for rollout in self._rollouts],
             "logprobs": None,
         }
+
+    def sample(self, example: Example, samplings: Sequence[Sampling], with_reference: bool = False) -> Group:
+        return self.sampler.sample(example, samplings, self.reads_states, self.reads_supports, with_reference)
+
+    @property
+    def _rollouts(self) -> list[Rollout]:
+        return [rollout for group in self._groups for rollout in group.rollouts]
 
     def _calculate_rewards(self, *arguments: Any) -> Tensor:
         rewards = super()._calculate_rewards(*arguments)
@@ -126,7 +148,7 @@ class GroupTrainer(GRPOTrainer):
     def _watch(self, rewards: Tensor) -> None:
         """Warn early if the groups teach nothing. `rewards` is [groups, G], from every process."""
         flat = (rewards.amax(1) - rewards.amin(1) < 1e-6).float()
-        cut = torch.tensor(sum(group.num_cut for group in self._groups) / len(self._rows))
+        cut = torch.tensor(sum(rollout.is_cut for rollout in self._rollouts) / len(self._rows))
         cut_share = float(self.accelerator.reduce(cut.to(self.accelerator.device), "mean"))
         self._metrics["train"]["no_signal"].append(float(flat.mean()))
         self._metrics["train"]["cut_off"].append(cut_share)
@@ -168,18 +190,27 @@ class GroupTrainer(GRPOTrainer):
         batch_size: int | None = None,
         **rest: Any,
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        if rest.get("compute_aux_loss") or not can_share(self.model.config, input_ids.shape[1]):
-            return super()._get_per_token_logps_and_entropies(
-                model, input_ids, attention_mask, logits_to_keep, batch_size, **rest
-            )
-        size = batch_size or len(input_ids)
-        with self.accelerator.autocast():
-            parts = [
-                reply_log_probs(model, tokens, mask, logits_to_keep, self.temperature)
-                for tokens, mask in zip(input_ids.split(size), attention_mask.split(size), strict=True)
-            ]
-        log_probs, entropies = (torch.cat(column) for column in zip(*parts, strict=True))
-        return log_probs, entropies, None
+        separately = super()._get_per_token_logps_and_entropies
+
+        def score(tokens: Tensor, mask: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+            if rest.get("compute_aux_loss") or not can_share(self.model.config, tokens.shape[1]):
+                return separately(model, tokens, mask, logits_to_keep, batch_size, **rest)
+            size = batch_size or len(tokens)
+            with self.accelerator.autocast():
+                parts = [
+                    reply_log_probs(model, rows, own, logits_to_keep, self.temperature)
+                    for rows, own in zip(tokens.split(size), mask.split(size), strict=True)
+                ]
+            log_probs, entropies = (torch.cat(column) for column in zip(*parts, strict=True))
+            return log_probs, entropies, None
+
+        known = {(rollout.prompt, rollout.tokens): rollout.stretches for rollout in self._rollouts}
+        return by_stretch(score, input_ids, attention_mask, logits_to_keep, known)
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        super()._save(output_dir, state_dict)
+        if self.args.should_save:
+            save_prompt(output_dir or self.args.output_dir, self.sampler.prompt_options(self.examples))
 
     def _get_train_sampler(self, dataset: Any = None) -> Any:
         return _EpochSampler(super()._get_train_sampler(dataset), self)

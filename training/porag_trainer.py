@@ -40,7 +40,7 @@ class PoragTrainer(GroupTrainer):
     ) -> None:
         if not isinstance(args, PoragConfig):
             raise PoragError(f"args must be a PoragConfig, not {type(args).__name__}.")
-        self.targets = Targets(embedder)
+        self.targets, self.reads_supports = Targets(embedder), args.fidelity == "checker"
         super().__init__(model, args, train_dataset, processing_class, **settings)
         self.fitter = HeadFitter(self.model.config.get_text_config().hidden_size, args)
         self.add_callback(_ResetReference())
@@ -53,14 +53,21 @@ class PoragTrainer(GroupTrainer):
         samplings = [self.sampling(_HELD_OUT_KEY, place) for place in range(self.num_generations)]
         fits, heads = [torch.empty(0, 2, 2)], self.fitter.heads
         for example in examples:
-            states, targets = self._judged([self.sampler.sample(example, samplings, with_states=True)])
+            states, targets = self._judged([self.sample(example, samplings)])
             with torch.no_grad():
                 ratings = heads(states), heads.rate_hidden(split_state(states)[0])
             fits.append(torch.stack([rank_correlations(own[None], targets[None]) for own in ratings], -1))
         return torch.cat(fits)
 
+    def advantages(self, rewards: Tensor) -> Tensor:
+        """For [groups, G]."""
+        return advantages(rewards, self.args.min_deviation)
+
     def _judged(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor]:
-        targets = [self.targets(group.texts, group.example.answers, group.passages) for group in groups]
+        targets = [
+            self.targets(g.texts, g.example.answers, g.passages, g.supports, g.example.answer_style)
+            for g in groups
+        ]
         return torch.cat([group.states for group in groups if group.states is not None]), torch.cat(targets)
 
     def _calculate_rewards(self, *arguments: Any) -> Tensor:
@@ -72,7 +79,7 @@ class PoragTrainer(GroupTrainer):
         trust = self.fitter.trust
         parts = self.fitter.rewards(states, targets)
         rewards = final_rewards(parts, weights, args.reward_clip, args.reward_scale)
-        self._advantages = advantages(rewards, args.min_deviation)
+        self._advantages = self.advantages(rewards)
         self._watch(targets @ weights)  # A head's noise is no signal.
         f1 = self.accelerator.gather(torch.tensor(self.reward(), device=device))
         self._metrics["train"]["f1"].append(float(f1.mean()))

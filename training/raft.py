@@ -10,6 +10,7 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from porag_integrations import PoragError
+from porag_integrations.chat.trained_prompt import save_prompt
 from porag_integrations.checks import check_number
 
 from .examples import Example
@@ -46,6 +47,7 @@ class RaftTrainer(SFTTrainer):
         warm_start: str | os.PathLike[str] | None = None,
         max_prompt_tokens: int = 2048,
         callbacks: list[Any] | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         check_number("gold_share", gold_share, 0, 1)
         if not train_dataset or not all(isinstance(example, Example) for example in train_dataset):
@@ -58,11 +60,12 @@ class RaftTrainer(SFTTrainer):
         model, tokenizer = load_policy(
             model, processing_class, args, quantization=quantization, lora=lora, warm_start=warm_start
         )
-        self.sampler = Sampler(model, tokenizer, max_prompt_tokens, None)
+        self.sampler = Sampler(model, tokenizer, max_prompt_tokens, None, options)
+        self.examples = list(train_dataset)
         rng, rows = random.Random(args.seed), []
         for example in train_dataset:
             prompt = self.sampler.prompt(raft_example(example, gold_share, rng))[0].tokens
-            reply = [*self.sampler.codec.encode(example.answers[0]), tokenizer.eos_token_id]
+            reply = list(self.sampler.reference_tokens(example))
             rows.append({"input_ids": prompt + reply, "labels": [_NO_LOSS] * len(prompt) + reply})
         super().__init__(
             model,
@@ -71,6 +74,11 @@ class RaftTrainer(SFTTrainer):
             processing_class=tokenizer,
             callbacks=callbacks,
         )
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        super()._save(output_dir, state_dict)
+        if self.args.should_save:
+            save_prompt(output_dir or self.args.output_dir, self.sampler.prompt_options(self.examples))
 
     def _send_telemetry(self) -> None:
         """Nothing leaves the machine."""

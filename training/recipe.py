@@ -19,7 +19,12 @@ from .config import PoragConfig, hardware_defaults
 
 BUNDLED = Path(__file__).parent / "recipes"
 _MAX_BYTES = 100_000
-_CONFIGS = {"porag": PoragConfig, "grpo": GRPOConfig, "raft": SFTConfig}
+_CONFIGS = {"porag": PoragConfig, "ppo": PoragConfig, "grpo": GRPOConfig, "raft": SFTConfig}
+_METHODS_OF = {
+    "embedder": ("porag", "ppo"),
+    "gold_share": ("raft",),
+    "with_reference": ("porag", "ppo", "grpo"),
+}
 _LORA_NUMBERS = {"r": int, "lora_alpha": float, "lora_dropout": float}
 _COMMON = {"report_to": "none", "logging_steps": 1, "save_steps": 20, "save_total_limit": 2}
 
@@ -30,7 +35,11 @@ class _Section(BaseModel):
 
 class Data(_Section):
     dataset: Literal["qa", "hotpotqa", "pubmedqa", "gorilla"] = "qa"
-    train: str
+    train: str | None = None
+    docs: str | None = None  # In place of `train` and `index`: questions are written from these documents.
+    questions: int = Field(100, ge=2, le=1_000_000)
+    writer: str | None = None
+    writer_url: str | None = None
     held_out: str | None = None  # A file. Without one, a share of the training questions is set apart.
     held_out_share: float = Field(0.1, gt=0, lt=1)
     held_out_limit: int = Field(200, ge=1)
@@ -38,6 +47,7 @@ class Data(_Section):
     index: str | None = None
     collection: str | None = None
     corpus: str | None = None
+    retrieval: str | None = None
     max_passages: int = 3
     min_support: float = Field(0, ge=0, le=1)
     max_prompt_tokens: int = Field(2048, ge=16)
@@ -45,24 +55,46 @@ class Data(_Section):
     instructions: str | None = None
     reading: dict[Literal["config", "split", "apis", "encoding"], str] = {}
 
+    def check_source(self) -> None:
+        """Refuse what would be ignored."""
+        if self.docs is None and self.train is None:
+            raise PoragError(
+                "There is nothing to train on. Give --docs FOLDER, or data.train=... after a recipe."
+            )
+        given = self.model_dump(exclude_defaults=True)
+        if self.docs is not None:
+            idle, reason = (
+                ("train", "held_out", "index", "collection", "corpus", "dataset", "reading"),
+                "with",
+            )
+        else:
+            idle, reason = ("questions", "writer", "writer_url"), "without"  # type: ignore[assignment]
+        for name in given.keys() & idle:
+            raise PoragError(f"data.{name} cannot apply {reason} data.docs.")
+        for name in given.keys() & {"collection", "retrieval"}:
+            if self.index is None and self.docs is None:
+                raise PoragError(f"data.{name} needs data.index.")
+
 
 class Recipe(_Section):
-    method: Literal["porag", "grpo", "raft"] = "porag"
+    method: Literal["porag", "ppo", "grpo", "raft"] = "porag"
     model: str
     out: str
     quantization: Literal["nf4"] | None = "nf4"
     warm_start: str | None = None
     embedder: str | None = None
     gold_share: float | None = None
+    with_reference: bool | None = None
     lora: dict[str, Any] = {}
     data: Data
     trainer: dict[str, Any] = {}
 
     def arguments(self) -> Any:
         """The configuration of the method's trainer."""
-        for name, method in (("embedder", "porag"), ("gold_share", "raft")):
-            if getattr(self, name) is not None and self.method != method:
-                raise PoragError(f"{name} applies to method {method} only.")
+        self.data.check_source()
+        for name, methods in _METHODS_OF.items():
+            if getattr(self, name) is not None and self.method not in methods:
+                raise PoragError(f"{name} applies to method {' or '.join(methods)} only.")
         kind = _CONFIGS[self.method]
         valid = {
             field.name: field.type for field in fields(kind) if field.init and field.name != "output_dir"

@@ -9,9 +9,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from porag_integrations.evaluation import paired_bootstrap
-from porag_integrations.evaluation.qa import answer_scores
+from porag_integrations.evaluation.outcomes import holds_reference
 
 from .examples import Example
+from .targets import is_refusal, scores_of
 
 ZERO_LOSS_NOTE = "A loss near 0 is normal in GRPO, since a group's advantages sum to 0."
 _PANELS = {
@@ -30,8 +31,9 @@ tags: [lora, rag, {method}]
 
 # A {method} adapter for {model}
 
-Trained with porag-integrations for {steps} steps on {questions} questions, to answer from retrieved passages.
-Load it with `Porag({model!r}, adapter=FOLDER)` or with PEFT, and ask with `answer_style={style!r}`.
+Trained with porag-integrations for {steps} steps on {questions} {origin}questions,
+to answer from retrieved passages.
+Load it with `Porag({model!r}, adapter=FOLDER)` or with PEFT. It was trained with `answer_style={style!r}`.
 
 Answer F1 on {count} held-out questions went from {before:.3f} to {after:.3f}: {value:+.3f}, with a paired 95%
 interval of {low:+.3f} to {high:+.3f}. It was not measured on anything else.
@@ -46,11 +48,21 @@ def compare_replies(
     figures: dict[str, Any] = {"questions": len(examples)}
     f1 = {}
     for name, replies in (("before", before), ("before_if_shorter", shortened), ("after", after)):
-        scores = [answer_scores(text, e.answers) for text, e in zip(replies, examples, strict=True)]
+        scores = [scores_of(text, e.answers) for text, e in zip(replies, examples, strict=True)]
         figures[name] = {key: mean(score[key] for score in scores) for key in ("f1", "em", "recall")}
         figures[name]["words"] = mean(len(text.split()) for text in replies)
+        outcomes = [_outcome(text, e.answers) for text, e in zip(replies, examples, strict=True)]
+        figures[name] |= {
+            kind: outcomes.count(kind) / len(outcomes) for kind in ("right", "wrong", "refused")
+        }
         f1[name] = [score["f1"] for score in scores]
     return figures | {"f1_gain": asdict(paired_bootstrap(f1["after"], f1["before"]))}
+
+
+def _outcome(reply: str, answers: Sequence[str]) -> str:
+    if is_refusal(reply):
+        return "refused" if answers else "right"
+    return "right" if any(holds_reference(reply, answer) for answer in answers) else "wrong"
 
 
 def plot(history: Sequence[Mapping[str, Any]], file: Path) -> None:
@@ -81,6 +93,7 @@ def model_card(report: Mapping[str, Any], style: str) -> str:
         method=recipe["method"],
         steps=report["steps"],
         questions=report["questions"],
+        origin="model-written " if "written" in report else "",
         style=style,
         count=held_out["questions"],
         before=held_out["before"]["f1"],

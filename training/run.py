@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,20 @@ from tqdm import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
 from porag_integrations import Index, PoragError
+from porag_integrations.chat.trained_prompt import save_prompt
 from porag_integrations.evaluation.report import peak_memory
 
+from .config import PoragConfig
 from .examples import Example, hold_out, load_examples
+from .from_docs import write_questions
 from .group_trainer import GroupTrainer
 from .policy import trainable_weights
 from .porag_trainer import HEADS, PoragTrainer
+from .ppo_trainer import PpoTrainer
 from .raft import RaftTrainer
-from .recipe import Recipe, load_recipe
+from .recipe import Data, Recipe, load_recipe
 from .results import ZERO_LOSS_NOTE, compare_replies, model_card, plot
-from .run_folder import FORMAT, RunFolder
+from .run_folder import HELD_OUT, INDEX, QUESTIONS, RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +49,18 @@ def train(
             if is_main:
                 stack.enter_context(folder.locked())
                 folder.begin(settings)
-            training, held_out = folder.examples(lambda: _load_data(settings, args.seed, progress))
-        training = _supported(training, settings.data.min_support)
-        trainer = _build_trainer(settings, args, training)
+                if settings.data.docs is not None:
+                    write_questions(settings, folder, args.seed, progress)
+            data = _files_of(settings.data, folder)
+            open_index = cache(lambda: _open_index(data, stack))
+            training, held_out = folder.examples(lambda: _load_data(data, open_index(), args.seed, progress))
+        training = _supported(training, data.min_support)
+        options = {}
+        if folder.format == 1 and isinstance(args, PoragConfig):
+            args.fidelity = settings.trainer.get("fidelity", "rouge")
+        if folder.format != 1 and data.index is not None:
+            options = {"index": open_index(), "max_passages": data.max_passages, "retrieval": data.retrieval}
+        trainer = _build_trainer(settings, args, training, options)
         for printer in (PrinterCallback, ProgressCallback):
             trainer.remove_callback(printer)
         trainer.add_callback(_Progress(progress))
@@ -64,10 +78,14 @@ def train(
         _train_to_the_end(trainer, folder.last_checkpoint())
         if is_main:  # Before anything else can fail.
             trainer.model.save_pretrained(folder.adapter, selected_adapters=["default"])
+            if folder.format != 1:  # Programs that load such an adapter expect the usual prompt.
+                save_prompt(folder.adapter, trainer.sampler.prompt_options(training))
             if isinstance(trainer, PoragTrainer):
                 trainer.fitter.heads.save(folder.adapter)
 
-        report = _report(settings, trainer, initial) | {"questions": len(training)}
+        report = _report(settings, trainer, initial) | {"format": folder.format, "questions": len(training)}
+        if settings.data.docs is not None:
+            report["written"] = {"questions": data.train, "held_out": data.held_out, "index": data.index}
         report["held_out"] = compare_replies(held_out, before, each_held_out("Scoring after", reply))
         if isinstance(trainer, PoragTrainer):
             fits = torch.cat(each_held_out("Checking the heads", lambda e: trainer.head_fit([e])))
@@ -87,25 +105,31 @@ def _mean_fit(fits: torch.Tensor) -> dict[str, float | None]:
     return {"rank_correlation": with_cues, "without_cues": without_cues, "groups": len(ranked)}
 
 
-def _load_data(recipe: Recipe, seed: int, progress: bool) -> tuple[list[Example], list[Example]]:
-    data = recipe.data
-    if data.collection is not None and data.index is None:
-        raise PoragError("data.collection needs data.index.")
-    with ExitStack() as stack:
-        storage: dict[str, Any] = {} if data.collection is None else {"collection": data.collection}
-        index = (
-            None if data.index is None else stack.enter_context(Index(data.index, create=False, **storage))
-        )
-        shared = data.model_dump(include={"corpus", "max_passages", "answer_style", "instructions"})
-        shared |= data.model_dump()["reading"]
+def _files_of(data: Data, folder: RunFolder) -> Data:
+    if data.docs is None:
+        return data
+    files = {"train": QUESTIONS, "held_out": HELD_OUT, "index": INDEX}
+    return data.model_copy(update={key: str(folder.path / name) for key, name in files.items()})
 
-        def load(source: str, limit: int | None) -> list[Example]:
-            return load_examples(data.dataset, source, index=index, limit=limit, progress=progress, **shared)
 
-        if data.held_out is None:
-            examples = load(data.train, data.limit)
-            return hold_out(examples, min(data.held_out_share, data.held_out_limit / len(examples)), seed)
-        held_out, training = load(data.held_out, data.held_out_limit), load(data.train, data.limit)
+def _open_index(data: Data, stack: ExitStack) -> Index | None:
+    storage: dict[str, Any] = {} if data.collection is None else {"collection": data.collection}
+    return None if data.index is None else stack.enter_context(Index(data.index, create=False, **storage))
+
+
+def _load_data(
+    data: Data, index: Index | None, seed: int, progress: bool
+) -> tuple[list[Example], list[Example]]:
+    shared = data.model_dump(include={"corpus", "max_passages", "answer_style", "instructions"})
+    shared |= data.model_dump()["reading"]
+
+    def load(source: Any, limit: int | None) -> list[Example]:
+        return load_examples(data.dataset, source, index=index, limit=limit, progress=progress, **shared)
+
+    if data.held_out is None:
+        examples = load(data.train, data.limit)
+        return hold_out(examples, min(data.held_out_share, data.held_out_limit / len(examples)), seed)
+    held_out, training = load(data.held_out, data.held_out_limit), load(data.train, data.limit)
     if shared_questions := {e.question for e in training} & {e.question for e in held_out}:
         raise PoragError(f"{min(shared_questions)[:60]!r} is both in data.train and in data.held_out.")
     return training, held_out
@@ -114,7 +138,7 @@ def _load_data(recipe: Recipe, seed: int, progress: bool) -> tuple[list[Example]
 def _supported(examples: Sequence[Example], min_support: float) -> list[Example]:
     """Without its answer in the passages, a question can only reward a guess."""
     kept = [example for example in examples if example.support >= min_support]
-    if not kept:
+    if not any(example.answers for example in kept):
         raise PoragError(
             "No training question has its answer in its passages. Check them, or lower data.min_support."
         )
@@ -126,10 +150,12 @@ def _supported(examples: Sequence[Example], min_support: float) -> list[Example]
     return kept
 
 
-def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example]) -> Any:
-    settings = recipe.model_dump(include={"quantization", "lora", "warm_start"})
-    settings |= recipe.model_dump(include={"embedder", "gold_share"}, exclude_none=True)
-    kind = {"porag": PoragTrainer, "grpo": GroupTrainer, "raft": RaftTrainer}[recipe.method]
+def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example], options: dict[str, Any]) -> Any:
+    settings = recipe.model_dump(include={"quantization", "lora", "warm_start"}) | {"options": options}
+    settings |= recipe.model_dump(include={"embedder", "gold_share", "with_reference"}, exclude_none=True)
+    kind = {"porag": PoragTrainer, "ppo": PpoTrainer, "grpo": GroupTrainer, "raft": RaftTrainer}[
+        recipe.method
+    ]
     return kind(recipe.model, args, examples, max_prompt_tokens=recipe.data.max_prompt_tokens, **settings)
 
 
@@ -152,7 +178,6 @@ def _report(recipe: Recipe, trainer: Any, initial: Sequence[torch.Tensor]) -> di
     pairs = zip(trainable_weights(trainer.model), initial, strict=True)
     change = sum(float((now.detach().cpu() - then).float().square().sum()) for now, then in pairs) ** 0.5
     return {
-        "format": FORMAT,
         "recipe": recipe.model_dump(),
         "adapter": str(Path(recipe.out, "adapter")),
         "steps": trainer.state.global_step,

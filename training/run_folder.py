@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -18,7 +19,8 @@ from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2  # A run of format 1 is taken further as it began: on its stored passages, with ROUGE for fidelity.
+INDEX, QUESTIONS, HELD_OUT = "index", "questions.jsonl", "held_out.jsonl"  # Of a run on documents alone.
 # They change how far a run goes and how it is saved, so a run may be taken further.
 _FREE_ON_RESUME = {
     "max_steps",
@@ -28,12 +30,17 @@ _FREE_ON_RESUME = {
     "logging_steps",
     "report_to",
 }
+_WRITING = {"data.docs", "data.questions", "data.writer", "data.writer_url", "data.held_out_share"}
 
 
 class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = Path(path)
         self.adapter = self.path / "adapter"
+
+    @property
+    def format(self) -> Any:
+        return (self._read("recipe.json") or {"format": FORMAT}).get("format")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -53,24 +60,31 @@ class RunFolder:
         stored = self._read("recipe.json")
         if stored is None and any(file.name not in (".lock", "checkpoints") for file in self.path.iterdir()):
             raise PoragError(f"{self.path} holds other files. Give out= a new or empty folder.")
-        if stored is not None and stored.get("format") != FORMAT:
+        if self.format not in (1, FORMAT):
             raise PoragError(f"{self.path} has a format that this version cannot read. Upgrade it.")
+        has_begun = bool(self.last_checkpoint() or self.adapter.exists())
         if stored is not None:
             then = _decisive(Recipe(**stored["recipe"]).model_dump())
             changed = sorted(name for name in now.keys() | then.keys() if now.get(name) != then.get(name))
-            if changed and (self.last_checkpoint() or self.adapter.exists()):
+            if changed and has_begun:
                 raise PoragError(
                     f"{self.path} holds a run with another {changed[0]}. Give out= a new folder."
                 )
-            if not (self.last_checkpoint() or self.adapter.exists()):  # The files may have been mended since.
+            if not has_begun:  # The files may have been mended since.
                 for name in ("examples.json", "before.json"):
                     (self.path / name).unlink(missing_ok=True)
-            kept, source = self.path / "examples.json", Path(recipe.data.train)
+            if _WRITING.intersection(changed) or ("model" in changed and not recipe.data.writer):
+                shutil.rmtree(
+                    self.path / INDEX, ignore_errors=True
+                )  # Without it, questions are written anew.
+            kept, source = self.path / "examples.json", Path(recipe.data.train or self.path / QUESTIONS)
             if kept.exists() and source.is_file() and source.stat().st_mtime > kept.stat().st_mtime:
                 logger.warning(
                     f"{source} has changed, but this run keeps its examples. Give out= a new folder."
                 )
-        self.write("recipe.json", {"format": FORMAT, "recipe": recipe.model_dump()})
+        self.write(
+            "recipe.json", {"format": self.format if has_begun else FORMAT, "recipe": recipe.model_dump()}
+        )
 
     def examples(self, load: Callable[[], tuple[list[Example], list[Example]]]) -> list[list[Example]]:
         """Kept, so that a resumed run has the same ones whatever has happened to the index."""
@@ -91,8 +105,11 @@ class RunFolder:
         return str(max(whole, key=lambda path: int(path.name.rpartition("-")[2]))) if whole else None
 
     def write(self, name: str, value: Any) -> None:
+        self.write_text(name, json.dumps(value, indent=1, default=str))
+
+    def write_text(self, name: str, text: str) -> None:
         temporary = self.path / f".{name}.partial"
-        temporary.write_text(json.dumps(value, indent=1, default=str), encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8")
         os.replace(temporary, self.path / name)
 
     def _read(self, name: str) -> Any:

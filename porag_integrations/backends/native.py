@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ..engine.backbone import Backbone
@@ -69,12 +70,24 @@ class TrainingBackend(NativeBackend):
         Trial(PlainModel(base, borrowed=True)).check_engine(backbone)
         loaded = LoadedModel(backbone, tokenizer, "the policy", str(base.dtype))
         super().__init__(loaded, max_batch_size=32, prefix_cache_bytes=1 << 40, cuda_graphs=False)
+        self._started: list[Sequence] = []
+        self._pooling: float | None = None
+
+    def start(self, order: Order, after: Sequence | None = None) -> Sequence:
+        self._started.append(super().start(replace(order, pooling=order.pooling or self._pooling), after))
+        return self._started[-1]
 
     @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Leaves training mode once, not at every step. At the end, the caches are dropped."""
+    def frozen(self, pooling: float | None = None) -> Iterator[list[Sequence]]:
+        """Leaves training mode once, not at every step. Gives the generations that start within the block.
+
+        With `pooling` they all record hidden states, so that an order which needs those can reuse any cache.
+        At the end, the caches are dropped.
+        """
+        self._pooling = pooling
         try:
             with self.engine.backbone.engaged():
-                yield
+                yield self._started
         finally:
+            self._started = []
             self.engine.scheduler.prefixes.clear()

@@ -1,27 +1,43 @@
 """`porag train`."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ..errors import PoragError
 from .flags import JsonOption, QuietOption
 from .opening import quiet_models
 from .terminal import note, show, show_json, show_table
 
 
 def train_command(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a bundled one: cpu.yaml.")],
+    recipe: Annotated[
+        str | None, typer.Argument(metavar="[RECIPE]", help="A YAML file, or a bundled one: cpu.yaml.")
+    ] = None,
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data.train=questions.csv.")
+    ] = None,
+    docs: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Write the questions from these documents, with docs.yaml."),
     ] = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
 ) -> None:
-    """Tune an adapter on your questions. Run it again to resume."""
+    """Tune an adapter on your documents, or on your questions. Run it again to resume."""
+    overrides = list(overrides or ())
+    if docs is not None:
+        overrides.insert(0, f"data.docs={docs}")
+        if recipe is not None and "=" in recipe and not Path(recipe).is_file():
+            recipe, overrides = None, [overrides[0], recipe, *overrides[1:]]
+    elif recipe is None:
+        raise PoragError("Give --docs PATH, or a recipe such as cpu.yaml with data.train=questions.csv.")
     from porag_training import train
 
     with quiet_models():
-        report = train(recipe, overrides or (), progress=not quiet)
+        report = train(recipe or "docs.yaml", overrides, progress=not quiet)
     from accelerate import PartialState
 
     if PartialState().is_main_process:
@@ -47,3 +63,14 @@ def _show(report: dict[str, Any]) -> None:
     figures = f"Mean gradient norm {norm:.3g}; the weights moved by {report['weight_change']:.3g}."
     show(" ".join([figures, *report["notes"]]))
     show(f"Adapter: {report['adapter']}", bold=True)
+    if written := report.get("written"):
+        show(f"The questions are model-written: {written['questions']} and {written['held_out']}")
+        flags = [
+            "--index",
+            written["index"],
+            "--model",
+            report["recipe"]["model"],
+            "--adapter",
+            report["adapter"],
+        ]
+        show(f"Serve it: porag serve {shlex.join(flags)}")

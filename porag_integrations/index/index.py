@@ -1,6 +1,7 @@
 """The index as its users see it."""
 
 import os
+import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -186,6 +187,14 @@ class Index:
             )
             for source, state in states
         ]
+
+    def _sample(self, count: int, seed: int) -> list[Passage]:
+        """Up to `count` passages drawn at random, in the order in which they were added."""
+        with self._backend.reading() as store:
+            rows = store.rows()
+            rows = sorted(random.Random(seed).sample(rows, min(count, len(rows))))
+            records = store.records(rows)
+        return [records[row].passage(0.0) for row in rows]
 
     def _file_names(self, sources: Sequence[str]) -> dict[str, str]:
         """For those that are files, the path below the folder that was added."""

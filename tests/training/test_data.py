@@ -40,7 +40,7 @@ def test_a_benchmarks_own_passages_are_ranked_as_in_evaluation(tmp_path):
     assert example.answer_style == "short" and example.passages[0].score >= example.passages[1].score > 0
 
 
-def test_given_passages_stay_whole_and_a_bad_row_is_named_by_its_line(tmp_path, caplog):
+def test_given_passages_stay_whole_and_a_bad_row_is_named_by_its_line(tmp_path):
     file = tmp_path / "qa.csv"
     file.write_text('question,answer,context\nWho?,Ann,"a | b"\n')
     assert [passage.text for passage in load_examples("qa", file)[0].passages] == ["a | b"]
@@ -48,7 +48,7 @@ def test_given_passages_stay_whole_and_a_bad_row_is_named_by_its_line(tmp_path, 
     with pytest.raises(PoragError, match="line 4: there is no passage"):
         load_examples("qa", file)
     file.write_text("question,answer,context\nWho?,Ann,text\n\nWhy?,,text\n")
-    assert len(load_examples("qa", file)) == 1 and "Left out 1 questions" in caplog.text
+    assert [example.answers for example in load_examples("qa", file)] == [("Ann",), ()]
 
 
 def test_a_long_prompt_loses_evidence_and_never_the_question(tmp_path, caplog):
@@ -126,15 +126,20 @@ def test_raft_mixes_gold_and_distractors():
 
 @pytest.mark.parametrize("name", sorted(file.name for file in BUNDLED.glob("*.yaml")))
 def test_bundled_recipes_load_and_take_overrides(name, tmp_path):
+    source = "docs" if name == "docs.yaml" else "train"
     overrides = [
-        "data.train=2024",
+        f"data.{source}=2024",
         "data.instructions=Say: #1",
         "trainer.learning_rate=1e-4",
         "trainer.save_strategy=no",
     ]
     recipe = load_recipe(name, [*overrides, f"out={tmp_path}", "data.limit=5"])
     args = recipe.arguments()
-    assert (recipe.data.train, recipe.data.instructions, recipe.data.limit) == ("2024", "Say: #1", 5)
+    assert (getattr(recipe.data, source), recipe.data.instructions, recipe.data.limit) == (
+        "2024",
+        "Say: #1",
+        5,
+    )
     assert args.learning_rate == 1e-4 and args.save_strategy == "no"
 
 

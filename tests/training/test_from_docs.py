@@ -1,0 +1,97 @@
+"""`porag train --docs`, with a scripted writer and the real models that check its questions."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from porag_integrations import Index, Passage
+from porag_integrations.evaluation import load_dataset
+from porag_training.from_docs import split_by_document
+from porag_training.questions import QuestionWriter
+from tests.scripted import scripted, tiny_rag
+
+FIRST, SECOND = "The Kestrel gauge was designed by Imogen Varga.", "Imogen Varga was born in Tarnwick."
+QUESTIONS = {
+    SECOND: "Where was Imogen Varga born?",
+    FIRST: "Who designed the Kestrel?",
+    "The Heron buoy was launched in 2019.": "When was the Heron launched?",
+    "The harbour office is led by Tomas Berg.": "Who leads the harbour office?",
+    "The cellar holds 40 spare batteries.": "What colour is the moon?",  # The passage does not say.
+    "The canteen opens at noon on weekdays.": "Here is a question.",
+}
+FACTS = list(QUESTIONS)
+
+
+def asks(prompt):
+    last = prompt.rpartition("user\n")[2]
+    return (
+        QUESTIONS[max((fact for fact in QUESTIONS if fact in last), key=len)]
+        if "Write one" in prompt
+        else "x"
+    )
+
+
+def test_only_questions_that_come_back_to_their_answer_are_kept():
+    index = Index()
+    index.add_texts(FACTS)
+    with scripted(asks):
+        written = QuestionWriter(tiny_rag(), index, 0, lambda: None).write(index._sample(9, 0), 20)
+    assert {(w.kind, w.question, w.answer) for w in written if w.facts} == {
+        ("two-passage", "Where was the one who designed the Kestrel born?", "Tarnwick"),
+        ("one-passage", "Where was Imogen Varga born?", "Tarnwick"),
+        ("one-passage", "Who designed the Kestrel?", "Imogen Varga"),
+        ("one-passage", "When was the Heron launched?", "2019"),
+        ("one-passage", "Who leads the harbour office?", "Tomas Berg"),
+    }
+    (without,) = (w for w in written if not w.facts)
+    assert without.question not in QUESTIONS.values() and not without.answer
+
+
+def test_from_a_folder_to_an_adapter_and_a_file_for_eval(model, porag, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    for number, fact in enumerate(FACTS[:4]):
+        (docs / f"{number}.txt").write_text(fact)
+    run = tmp_path / "run"
+    arguments = ["--docs", docs, f"model={model}", f"out={run}", "data.writer=null", "lora={r: 2}"]
+    arguments += [
+        "trainer.num_generations=2",
+        "trainer.per_device_train_batch_size=2",
+        "data.answer_style=full",
+    ]
+    with scripted(asks) as script:
+        done = porag("train", *arguments)
+        assert done.status == 0 and "porag serve --index" in done.out and "model-written" in done.out
+        del script.prompts[:]
+        assert porag("train", *arguments, "--json").json["held_out"]["after"]["right"] == 0
+        assert not any("Write one" in prompt for prompt in script.prompts)
+    training, held_out = (
+        load_dataset("qa", run / name).questions for name in ("questions.jsonl", "held_out.jsonl")
+    )
+    assert {s for q in training for s in q.gold_ids}.isdisjoint(held_out[0].gold_ids) and held_out[0].gold_ids
+    assert json.loads((run / "held_out.jsonl").read_text())["labels"] == "model-written"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Give --docs"),
+        (["cpu.yaml"], "nothing to train on"),
+        (["--docs", "nowhere"], "nowhere"),
+        (["--docs", ".", "data.train=qa.csv"], "data.train cannot apply with"),
+        (["cpu.yaml", "data.train=qa.csv", "data.writer=x"], "data.writer cannot apply without"),
+    ],
+)
+def test_a_bad_source_is_refused(arguments, message, porag, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = porag("train", *arguments)
+    assert done.status == 2 and message in done.err
+
+
+@given(st.lists(st.sampled_from("abcde"), min_size=2, max_size=30), st.floats(0.01, 0.99), st.integers(0, 9))
+def test_no_document_is_on_both_sides(sources, share, seed):
+    passages = [Passage(str(number), "Text.", source) for number, source in enumerate(sources)]
+    kept, held = split_by_document(passages, share, seed)
+    assert kept and held and sorted(p.id for p in kept + held) == sorted(p.id for p in passages)
+    assert len(set(sources)) == 1 or {p.source for p in kept}.isdisjoint(p.source for p in held)

@@ -1,0 +1,166 @@
+"""Questions that a model writes from passages, kept only if other models can answer them.
+
+The writer sees a sentence, and asks. The extractive reader must then find an answer in that very
+sentence, the checker must support it, and a search for the question must lead back to the passage. Small
+models cannot write a question that spans two passages, so two checked ones are joined (Trivedi et al., 2022).
+"""
+
+import random
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from porag_integrations import Index, Passage, Porag
+from porag_integrations.checking.encoders import extract
+from porag_integrations.checking.facts import Fact, facts_of, in_words
+from porag_integrations.text.language import is_english
+from porag_integrations.text.words import proper_names, terms
+
+_TWO_PASSAGE_SHARE, _UNANSWERABLE_SHARE = 0.1, 0.1
+_TRIES_PER_QUESTION = 4
+_BATCH = 16
+_QUESTION_TOKENS = 40
+_SEARCHED = 3
+_MIN_MARGIN = 2.0  # The logit by which the reader must prefer its answer to none.
+_MAX_ANSWER_WORDS = 6
+_FACT_WORDS = range(5, 61)
+_TRIES_PER_NAME = 3
+_QUESTION = re.compile(r"(?i)(?=.*\b(?:who|whom|whose|what|which|when|where|why|how)\b)[^?]{12,200}\?")
+_ABOUT_THE_TEXT = re.compile(r"(?i)\b(?:th(?:e|is) (?:given )?(?:text|passage|sentence|fact|statement))\b")
+
+# Questions that can be turned into a description of their answer.
+_DESCRIBING = (
+    (re.compile(r"(?:Who|What) (?:is|was|are|were) (?:the name of )?(the .+)\?"), r"\1"),
+    (re.compile(r"Who (?!is |was |are |were |do |does |did )(.+)\?"), r"the one who \1"),
+)
+
+_REQUEST = "Write one question that the fact answers in a few words."
+# Invented, so that they teach the form of a question and no fact.
+_EXAMPLES = (
+    ("Orlo Dam: It was finished in 1934, after six years of work.", "When was the Orlo Dam finished?"),
+    ("Travel: Trips over 500 euros are approved by the head of finance.", "Who approves expensive trips?"),
+    (
+        "Marsh fever: The illness spreads through stagnant water, and mostly affects children.",
+        "How does marsh fever spread?",
+    ),
+    (
+        "Tern Press: Because paper was scarce, the firm printed only 300 copies of each title.",
+        "How many copies of each title did Tern Press print?",
+    ),
+    (
+        "Weaving: A frame that holds the threads apart is known as a heddle.",
+        "What is the frame that separates the threads called?",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Written:
+    """Without `facts`, the documents hold no answer."""
+
+    question: str
+    answer: str = ""
+    facts: tuple[Fact, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return ("unanswerable", "one-passage", "two-passage")[len(self.facts)]
+
+
+class QuestionWriter:
+    """It never gives the same question twice."""
+
+    def __init__(self, writer: Porag, index: Index, seed: int, on_kept: Callable[[], object]) -> None:
+        self._writer, self._index, self._on_kept = writer, index, on_kept
+        self._random = random.Random(seed)
+        self._seen: set[frozenset[str]] = set()
+        self.num_tried = 0
+
+    def write(self, passages: Sequence[Passage], count: int) -> list[Written]:
+        """Up to `count` questions: fewer if the passages or the writer do not give that many."""
+        facts = [f for p in passages if is_english(p.text) for f in facts_of(p)]
+        facts = [fact for fact in facts if len(fact.text.split()) in _FACT_WORDS]
+        self._random.shuffle(facts)
+        num_two, num_without = int(count * _TWO_PASSAGE_SHARE), int(count * _UNANSWERABLE_SHARE)
+        singles = self._asked(facts[: max(count * _TRIES_PER_QUESTION, _BATCH)])
+        kept = self._first(count - num_two - num_without, singles)
+        joined = self._first(num_two, self._joined(kept, facts))
+        num_without = min(num_without, int(len(kept) * _UNANSWERABLE_SHARE) + 1)
+        kept += [*joined, *self._first(num_without, self._unanswerable(kept, facts))]
+        kept += self._first(count - len(kept), singles)
+        self._random.shuffle(kept)
+        return kept
+
+    def _first(self, count: int, questions: Iterator[Written]) -> list[Written]:
+        kept: list[Written] = []
+        while len(kept) < count and (written := next(questions, None)):
+            if (key := frozenset(terms(written.question))) not in self._seen:
+                self._seen.add(key)
+                kept.append(written)
+                self._on_kept()
+        return kept
+
+    def _asked(self, facts: Sequence[Fact]) -> Iterator[Written]:
+        shown = [{"role": "system", "content": _REQUEST}]
+        for text, question in _EXAMPLES:
+            shown += [{"role": "user", "content": text}, {"role": "assistant", "content": question}]
+        for start in range(0, len(facts), _BATCH):
+            batch = facts[start : start + _BATCH]
+            chats = [[*shown, {"role": "user", "content": in_words([fact])}] for fact in batch]
+            replies = self._writer.ask_many(chats, max_new_tokens=_QUESTION_TOKENS, stop="\n")
+            for fact, reply in zip(batch, replies, strict=True):
+                self.num_tried += 1
+                found = _QUESTION.match(reply.text.strip())
+                if (
+                    found
+                    and not _ABOUT_THE_TEXT.search(found[0])
+                    and (answer := self._round_trip(found[0], fact))
+                ):
+                    yield Written(found[0], answer, (fact,))
+
+    def _round_trip(self, question: str, fact: Fact) -> str | None:
+        """The answer, if it lies in this fact."""
+        text = in_words(facts_of(fact.passage))
+        found = extract(question, text)
+        answer = text[found.start : found.end].strip(" .,;:")
+        is_telling = set(terms(answer)) - set(terms(question)) and len(answer.split()) <= _MAX_ANSWER_WORDS
+        # In a file of questions, a bar parts two answers.
+        if found.margin < _MIN_MARGIN or answer not in fact.text or not is_telling or "|" in answer:
+            return None
+        claims = self._writer.check(answer, [fact.passage], question)
+        if not claims or not all(claim.is_supported for claim in claims):
+            return None
+        return answer if any(passage.id == fact.passage.id for passage in self._search(question)) else None
+
+    def _joined(self, questions: Sequence[Written], facts: Sequence[Fact]) -> Iterator[Written]:
+        """A question about a name, with a description from another passage in the name's place."""
+        for inner in questions:
+            name, home = inner.answer, inner.facts[0].passage
+            matches = ((pattern.fullmatch(inner.question), form) for pattern, form in _DESCRIBING)
+            description = next((found.expand(form) for found, form in matches if found), None)
+            if description is None or not name[0].isupper():
+                continue
+            others = (fact for fact in facts if fact.passage.id != home.id and name in fact.text)
+            mention = re.compile(rf"(?:\b[Tt]he )?\b{re.escape(name)}\b")
+            for outer in self._asked(list(islice(others, _TRIES_PER_NAME))):
+                parts = mention.split(outer.question)
+                if len(parts) == 2 and outer.answer not in home.text:
+                    yield Written(description.join(parts), outer.answer, (*inner.facts, *outer.facts))
+
+    def _unanswerable(self, questions: Sequence[Written], facts: Sequence[Fact]) -> Iterator[Written]:
+        """A question about another name, where the reader finds no answer in what a search brings."""
+        names = [name for fact in facts for name in proper_names(fact.text)]
+        for written in questions:
+            if not names or not (own := proper_names(written.question)):
+                continue
+            other = self._random.choice(names)
+            question = written.question.replace(self._random.choice(own), other)
+            self.num_tried += 1
+            if set(terms(other)) & set(terms(written.facts[0].passage.titled_text)):
+                continue
+            if all(extract(question, passage.titled_text).margin < 0 for passage in self._search(question)):
+                yield Written(question)
+
+    def _search(self, question: str) -> list[Passage]:
+        return self._index.search(question, _SEARCHED, rerank=False)
