@@ -2,7 +2,8 @@
 
 The writer sees a sentence, and asks. The extractive reader must then find an answer in that very
 sentence, the checker must support it, and a search for the question must lead back to the passage. Small
-models cannot write a question that spans two passages, so two checked ones are joined (Trivedi et al., 2022).
+models cannot write a question that spans two passages, so a name in a checked question is replaced by what
+another passage says of it, as in MuSiQue (Trivedi et al., 2022).
 """
 
 import random
@@ -29,11 +30,9 @@ _TRIES_PER_NAME = 3
 _QUESTION = re.compile(r"(?i)(?=.*\b(?:who|whom|whose|what|which|when|where|why|how)\b)[^?]{12,200}\?")
 _ABOUT_THE_TEXT = re.compile(r"(?i)\b(?:th(?:e|is) (?:given )?(?:text|passage|sentence|fact|statement))\b")
 
-# Questions that can be turned into a description of their answer.
-_DESCRIBING = (
-    (re.compile(r"(?:Who|What) (?:is|was|are|were) (?:the name of )?(the .+)\?"), r"\1"),
-    (re.compile(r"Who (?!is |was |are |were |do |does |did )(.+)\?"), r"the one who \1"),
-)
+_DESCRIPTION_WORDS = range(3, 15)
+_PREPOSITION = r"(?:by|in|at|on|to|for|from|of|with)"
+_VERB = r"(?:is|are|was|were|has|have|had|[a-z]+ed)"
 
 _REQUEST = "Write one question that the fact answers in a few words."
 # Invented, so that they teach the form of a question and no fact.
@@ -134,19 +133,20 @@ class QuestionWriter:
         return answer if any(passage.id == fact.passage.id for passage in self._search(question)) else None
 
     def _joined(self, questions: Sequence[Written], facts: Sequence[Fact]) -> Iterator[Written]:
+        for outer in questions:
+            yield from islice(self._with_description(outer, facts), 1)
+
+    def _with_description(self, outer: Written, facts: Sequence[Fact]) -> Iterator[Written]:
         """A question about a name, with a description from another passage in the name's place."""
-        for inner in questions:
-            name, home = inner.answer, inner.facts[0].passage
-            matches = ((pattern.fullmatch(inner.question), form) for pattern, form in _DESCRIBING)
-            description = next((found.expand(form) for found, form in matches if found), None)
-            if description is None or not name[0].isupper():
+        for name in proper_names(outer.question):
+            if len(parts := _around(name, outer.question)) != 2:
                 continue
-            others = (fact for fact in facts if fact.passage.id != home.id and name in fact.text)
-            mention = re.compile(rf"(?:\b[Tt]he )?\b{re.escape(name)}\b")
-            for outer in self._asked(list(islice(others, _TRIES_PER_NAME))):
-                parts = mention.split(outer.question)
-                if len(parts) == 2 and outer.answer not in home.text:
-                    yield Written(description.join(parts), outer.answer, (*inner.facts, *outer.facts))
+            others = (f for f in facts if name in f.text and outer.answer not in f.passage.text)
+            described = ((fact, found) for fact in others if (found := _describe(name, fact.text)))
+            for fact, (description, inner) in islice(described, _TRIES_PER_NAME):
+                self.num_tried += 1
+                if name in (self._round_trip(inner, fact) or ""):
+                    yield Written(description.join(parts), outer.answer, (fact, *outer.facts))
 
     def _unanswerable(self, questions: Sequence[Written], facts: Sequence[Fact]) -> Iterator[Written]:
         """A question about another name, where the reader finds no answer in what a search brings."""
@@ -164,3 +164,24 @@ class QuestionWriter:
 
     def _search(self, question: str) -> list[Passage]:
         return self._index.search(question, _SEARCHED, rerank=False)
+
+
+def _around(name: str, question: str) -> list[str]:
+    """The question, split where the name is a subject or an object: not in "the Kestrel gauge"."""
+    name = re.escape(name)
+    as_subject = rf"(?:(?<= did )|(?<= does )|(?<= was )|(?<= is )){name}(?= (?!and )[a-z])"
+    as_object = rf"(?:the )?\b{name}(?=\?| {_PREPOSITION} )"
+    return re.split(f"{as_subject}|{as_object}", question)
+
+
+def _describe(name: str, sentence: str) -> tuple[str, str] | None:
+    """If the name opens or ends the sentence's first clause: a description, and a question for it."""
+    clause, named = re.split(r"[,;(]|\.$", sentence)[0].strip(), rf"(?:[Tt]he )?{re.escape(name)}"
+    if found := re.fullmatch(rf"{named} ({_VERB} .+)", clause):
+        rest, question = found[1], f"Who or what {found[1]}?"
+    elif found := re.fullmatch(rf"(.+ {_VERB} .*\b{_PREPOSITION}) {named}", clause):
+        rest = re.sub(r"^(The|An?)\b", lambda article: article[1].lower(), found[1])
+        question = f"{found[1]} what?"
+    else:
+        return None
+    return (f"the one that {rest}", question) if len(rest.split()) in _DESCRIPTION_WORDS else None
