@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from ..errors import MissingExtraError, PoragError, unknown
 from ..kernels import float16, int8
 from ..kernels.packing import Prepare, pack_in_place
+from ..text.vocabulary import check_vocabulary
 from .attention import suits_flash
 from .backbone import Backbone
 from .plain_model import PlainModel
@@ -190,9 +191,11 @@ def load_tokenizer(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     try:
-        return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        check_vocabulary(tokenizer)
     except (OSError, ValueError) as error:
         raise _load_failure("model", source, error) from error
+    return tokenizer
 
 
 def load_weights(

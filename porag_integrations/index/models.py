@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from ..errors import LoadError
+from ..text.vocabulary import check_vocabulary
 
 # The models that were checked against float32 in 8 bits, and whether each needs the Hadamard turn for that.
 _RUN_IN_8_BITS = {
@@ -54,11 +55,16 @@ class SharedModel:
 
 
 def load_named(name: str, load: Callable[..., Any], role: str) -> Any:
+    def whole(**options: Any) -> Any:
+        loaded = load(name, **options)
+        check_vocabulary(getattr(loaded, "tokenizer", loaded))  # The cache may hold the weights alone.
+        return quickened(name, loaded)
+
     # A cached model needs no network, and asking first costs seconds when there is none.
     with suppress(Exception):
-        return quickened(name, load(name, local_files_only=True))
+        return whole(local_files_only=True)
     try:
-        return quickened(name, load(name))
+        return whole()
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise LoadError(f"Cannot load the {role} {name!r}: {cause}") from error
