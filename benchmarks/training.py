@@ -21,15 +21,12 @@ from trl import GRPOConfig, SFTConfig
 from porag_integrations import Index, Porag
 from porag_integrations.evaluation.outcomes import outcome_scores
 from porag_training.recipe import load_recipe
-from porag_training.targets import scores_of
 
 from . import sets
 from .common import TINY, change, row
 from .memo import Memo
 
-# The base model is asked with the adapters' options, and with the product's defaults.
-_BASES = {"base": {"answer_style": "short", "max_passages": 3}, "base-full": {}}
-METHODS = ("porag", *_BASES, "raft", "grpo", "ppo")
+METHODS = ("porag", "base", "raft", "grpo", "ppo")
 
 
 def write_folder(data: Path, folder: Path) -> None:
@@ -51,9 +48,8 @@ def baseline_recipe(method: str, out: Path) -> Path:
         known = {field.name for field in fields(kind)}
         recipe["trainer"] = {key: value for key, value in recipe["trainer"].items() if key in known}
     if method == "raft":
-        recipe["trainer"]["per_device_train_batch_size"] = (
-            1  # A row is a question, where the others have a group.
-        )
+        # A row is a question, where the others have a group.
+        recipe["trainer"]["per_device_train_batch_size"] = 1
         del recipe["with_reference"], recipe["trainer"]["loss_type"]
     (file := out / f"{method}.yaml").write_text(json.dumps(recipe))
     return file
@@ -72,13 +68,14 @@ def train(method: str, data: Path, out: Path) -> None:
 
 
 def score(method: str, data: Path, out: Path, memo: Memo) -> None:
-    options = _BASES.get(method, {"adapter": out / method / "adapter"})
+    options = load_recipe("docs.yaml").data.model_dump(include={"answer_style", "max_passages"})
+    if method != "base":
+        options["adapter"] = out / method / "adapter"
     items = sets.items(data, "squad2", "dev")
     with Index(out / "porag" / "index", create=False, reranker=memo.rerank) as index, memo.for_checking():
         answers = Porag(TINY, index, **options).ask_many([item.question for item in items])
     rows = [
-        outcome_scores(answer, item.answers)
-        | {"f1": scores_of(answer.text, item.answers)["f1"], "text": answer.text}
+        outcome_scores(answer, item.answers) | {"text": answer.text}
         for item, answer in zip(items, answers, strict=True)
     ]
     (out / f"{method}.json").write_text(json.dumps(rows))
@@ -86,21 +83,21 @@ def score(method: str, data: Path, out: Path, memo: Memo) -> None:
 
 def show(out: Path) -> None:
     rows = {m: json.loads(file.read_text()) for m in METHODS if (file := out / f"{m}.json").exists()}
-    row("method", "right", "wrong", "refused", "F1", "right, from PORAG's", "words", "steps", "minutes", "GB")
+    row("method", "right", "wrong", "refused", "right, from PORAG's", "words", "steps", "minutes", "GB")
     for method, own in rows.items() if {"base", "porag"} <= rows.keys() else ():
-        right, wrong, f1, behind = (
+        right, wrong, behind = (
             change([r[key] for r in own], [r[key] for r in rows[other]])
-            for key, other in (("right", "base"), ("wrong", "base"), ("f1", "base"), ("right", "porag"))
+            for key, other in (("right", "base"), ("wrong", "base"), ("right", "porag"))
         )
         words, cost = fmean(len(r["text"].split()) for r in own), ()
-        if method not in _BASES:
+        if method != "base":
             report = json.loads((out / method / "report.json").read_text())
             cost = (
                 report["steps"],
                 report["training_seconds"] / 60,
                 report["memory"]["peak_process_bytes"] / 1e9,
             )
-        row(method, right, wrong, fmean(r["refused"] for r in own), f1, behind, words, *cost)
+        row(method, right, wrong, fmean(r["refused"] for r in own), behind, words, *cost)
 
 
 def main() -> None:
@@ -111,7 +108,7 @@ def main() -> None:
     given = parser.parse_args()
     memo = Memo(given.out)
     for method in given.methods:
-        if method not in _BASES and not (given.out / method / "report.json").exists():
+        if method != "base" and not (given.out / method / "report.json").exists():
             train(method, given.data, given.out)
         if not (given.out / f"{method}.json").exists():
             score(method, given.data, given.out, memo)

@@ -35,8 +35,8 @@ Trained with porag-integrations for {steps} steps on {questions} {origin}questio
 to answer from retrieved passages.
 Load it with `Porag({model!r}, adapter=FOLDER)` or with PEFT. It was trained with `answer_style={style!r}`.
 
-Answer F1 on {count} held-out questions went from {before:.3f} to {after:.3f}: {value:+.3f}, with a paired 95%
-interval of {low:+.3f} to {high:+.3f}. It was not measured on anything else.
+The share of {count} held-out questions that it gets right went from {before:.3f} to {after:.3f}:
+{value:+.3f}, with a paired 95% interval of {low:+.3f} to {high:+.3f}. It was not measured on anything else.
 """
 
 
@@ -46,7 +46,7 @@ def compare_replies(
     """`before_if_shorter` cuts each earlier reply to the later one's length: what brevity alone gains."""
     shortened = [" ".join(old.split()[: len(new.split())]) for old, new in zip(before, after, strict=True)]
     figures: dict[str, Any] = {"questions": len(examples)}
-    f1 = {}
+    f1, right = {}, {}
     for name, replies in (("before", before), ("before_if_shorter", shortened), ("after", after)):
         scores = [scores_of(text, e.answers) for text, e in zip(replies, examples, strict=True)]
         figures[name] = {key: mean(score[key] for score in scores) for key in ("f1", "em", "recall")}
@@ -56,7 +56,10 @@ def compare_replies(
             kind: outcomes.count(kind) / len(outcomes) for kind in ("right", "wrong", "refused")
         }
         f1[name] = [score["f1"] for score in scores]
-    return figures | {"f1_gain": asdict(paired_bootstrap(f1["after"], f1["before"]))}
+        right[name] = [float(outcome == "right") for outcome in outcomes]
+    for name, values in (("f1_gain", f1), ("right_gain", right)):
+        figures[name] = asdict(paired_bootstrap(values["after"], values["before"]))
+    return figures
 
 
 def _outcome(reply: str, answers: Sequence[str]) -> str:
@@ -96,7 +99,7 @@ def model_card(report: Mapping[str, Any], style: str) -> str:
         origin="model-written " if "written" in report else "",
         style=style,
         count=held_out["questions"],
-        before=held_out["before"]["f1"],
-        after=held_out["after"]["f1"],
-        **held_out["f1_gain"],
+        before=held_out["before"]["right"],
+        after=held_out["after"]["right"],
+        **held_out["right_gain"],
     )

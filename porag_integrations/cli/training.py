@@ -49,11 +49,12 @@ def train_command(
 
 
 def _show(report: dict[str, Any]) -> None:
-    held_out, gain = report["held_out"], report["held_out"]["f1_gain"]
+    held_out = report["held_out"]
     stages = {"before": "before", "before, cut as short": "before_if_shorter", "after": "after"}
     rows = [[label, *(f"{value:.3f}" for value in held_out[key].values())] for label, key in stages.items()]
     show_table([[f"{held_out['questions']} held-out questions", *held_out["after"]], *rows])
-    show(f"F1 gain: {gain['value']:+.3f} (95% interval {gain['low']:+.3f} to {gain['high']:+.3f})")
+    for label, gain in (("Gain in right answers", held_out["right_gain"]), ("F1 gain", held_out["f1_gain"])):
+        show(f"{label}: {gain['value']:+.3f} (95% interval {gain['low']:+.3f} to {gain['high']:+.3f})")
     for name, fit in report.get("head_fit", {}).items():
         if fit["groups"]:
             show(

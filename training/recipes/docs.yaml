@@ -10,6 +10,7 @@ lora:
   layers_to_transform: [12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29]
 data:
   writer: HuggingFaceTB/SmolLM2-360M-Instruct
+  answer_style: full
   max_passages: 3
   max_prompt_tokens: 1024
   min_support: 0.75
@@ -20,7 +21,7 @@ trainer:  # cpu.yaml gives the reasons.
   per_device_train_batch_size: 4
   gradient_accumulation_steps: 1
   num_train_epochs: 1
-  max_completion_length: 12
+  max_completion_length: 56
   temperature: 0.9
   learning_rate: 2e-4
   warmup_steps: 4
