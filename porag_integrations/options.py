@@ -29,7 +29,7 @@ _PENALTIES = ("repetition_penalty", "no_repeat_ngram_size", "presence_penalty", 
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", *_PENALTIES)
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
 _DEFAULT_THINKING_TOKENS = 1024
-_DEFAULT_PASSAGES, _DEFAULT_SURVEY_PASSAGES = 6, 16
+_DEFAULT_PASSAGES = 6
 _MAX_STOPS, _MAX_STOP_CHARS = 64, 1000
 
 Policy = Any  # A policy object, or its name in a registry.
@@ -112,10 +112,6 @@ class Options(BaseModel, frozen=True):
     @property
     def passage_limit(self) -> int:
         return self.max_passages or _DEFAULT_PASSAGES
-
-    @property
-    def survey_limit(self) -> int:
-        return self.max_passages or _DEFAULT_SURVEY_PASSAGES
 
     @cached_property
     def offered_tools(self) -> list[Tool]:

@@ -21,6 +21,7 @@ from .results import Answer, Claim, Event, Passage, Searcher
 from .rewards.heads import RewardHeads
 from .runtime.aio import iterate_in_thread
 from .runtime.branch import Branch
+from .runtime.job import Job
 from .runtime.program import Program, drive, together
 from .runtime.reply import Task
 
@@ -75,7 +76,7 @@ class Porag:
         if "hidden states" not in self._backend.lacks:
             self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
         trained = {name: value for name, value in load_prompt(self._adapter).items() if name not in options}
-        self._has_adapters_style = "answer_style" in trained
+        self._adapters_options = set(trained)
         # As in transformers, the checkpoint's generation config gives the filters that the caller did not.
         sampling = {**self._backend.sampling_defaults, **defaults.sampling_settings()}
         self._defaults = defaults.updated(trained | sampling)
@@ -202,24 +203,27 @@ class Porag:
         """An adapter's short style gives way to what a few words have no room for."""
         plan = self._defaults.updated(options)
         needs_room = plan.offered_tools or plan.json_schema is not None or plan.thinking
-        if needs_room and self._has_adapters_style and "answer_style" not in options:
+        if needs_room and "answer_style" in self._adapters_options - options.keys():
             return plan.updated({"answer_style": "full"})
         return plan
+
+    def _prepare(self, question: Question, options: Mapping[str, Any]) -> tuple[Job, Plan]:
+        plan = self._plan(options)
+        job = prepare(self._backend, self._heads, question, plan)
+        job.has_adapters_limit = "max_passages" in self._adapters_options - options.keys()
+        return job, plan
 
     def _program(
         self, question: Question, options: Mapping[str, Any], streams: bool, drafts: bool = False
     ) -> Program[Answer]:
-        plan = self._plan(options)
-        job = prepare(self._backend, self._heads, question, plan)
+        job, plan = self._prepare(question, options)
         job.shows_drafts = drafts and plan.grounding != "strict"
         return respond(job, plan, streams)
 
     def _read_first(self, question: Question, options: Mapping[str, Any]) -> tuple[Reading, bool]:
         """What is read before the model writes, and whether that ends in a refusal."""
-        plan = self._plan(options)
-        reading = Reading(
-            plan, Branch.root(prepare(self._backend, self._heads, question, plan), False), Task()
-        )
+        job, plan = self._prepare(question, options)
+        reading = Reading(plan, Branch.root(job, False), Task())
         try:
             next(reading.search_first())  # It neither waits for the model nor streams.
         except StopIteration as end:

@@ -12,13 +12,14 @@ from tqdm import tqdm
 from porag_integrations import Index, Passage, Porag, PoragError
 from porag_integrations.engine.loading import pick_device
 
-from .questions import QuestionWriter, Written
+from .questions import QuestionWriter, Written, askable_facts
 from .recipe import Recipe
 from .run_folder import HELD_OUT, INDEX, QUESTIONS, RunFolder
 
 logger = logging.getLogger(__name__)
 
 _PASSAGES_PER_QUESTION = 8  # Of a large index, no more are looked at.
+_MIN_HELD_SHARE = 0.25  # Of the passages wanted. A README beside a manual would give too few questions.
 
 
 def write_questions(recipe: Recipe, folder: RunFolder, seed: int, progress: bool) -> None:
@@ -31,16 +32,17 @@ def write_questions(recipe: Recipe, folder: RunFolder, seed: int, progress: bool
         for file in index.add(data.docs):
             if file.status in ("failed", "skipped"):
                 logger.warning(f"{file.status}: {file.path}: {file.reason}")
-        if len(index) < 2:
-            raise PoragError(f"Found too little text in {data.docs}: training needs at least two passages.")
-        passages = index._sample(data.questions * _PASSAGES_PER_QUESTION, seed)
+        sample = index._sample(data.questions * _PASSAGES_PER_QUESTION, seed)
+        if len(passages := [passage for passage in sample if askable_facts(passage)]) < 2:
+            raise PoragError(f"{data.docs} has too little English prose: training needs two passages.")
         kept, held = split_by_document(passages, data.held_out_share, seed)
         num_held = min(max(round(data.questions * data.held_out_share), 1), data.held_out_limit)
         model = _load_writer(recipe)
         with tqdm(desc="Writing questions", total=data.questions + num_held, disable=not progress) as bar:
             writer = QuestionWriter(model, index, seed, bar.update)
-            held_out, training = writer.write(held, num_held), writer.write(kept, data.questions)
-        if not held_out or not training:
+            held_out = writer.write(held, num_held)
+            training = writer.write(kept, data.questions) if held_out else []
+        if not training:
             raise PoragError(
                 f"Of {writer.num_tried} questions written from {data.docs}, too few passed the checks. They "
                 "need English prose. Add documents, or name a larger model as data.writer."
@@ -63,16 +65,17 @@ def split_by_document(
     for passage in passages:
         documents[passage.source].append(passage)
     wanted = max(round(share * len(passages)), 1)
-    if len(documents) == 1:
-        logger.warning("There is one document, so its last part is held out, which is an easier test.")
-        wanted = min(wanted, len(passages) - 1)
-        return list(passages[:-wanted]), list(passages[-wanted:])
     order = random.Random(seed).sample(list(documents.values()), len(documents))
     held: list[Passage] = []
     for own in order:
         if len(held) < wanted and len(held) + len(own) <= min(2 * wanted, len(passages) - 1):
             held += own
-    held = held or min(order, key=len)
+    if len(held) < (fewest := wanted * _MIN_HELD_SHARE):
+        held = min((own for own in order if fewest <= len(own) <= len(passages) / 2), key=len, default=[])
+    if not held:
+        logger.warning("No document has the size to be held out, so a part is, which is an easier test.")
+        wanted = min(wanted, len(passages) - 1)
+        return list(passages[:-wanted]), list(passages[-wanted:])
     sources = {passage.source for passage in held}
     return [passage for passage in passages if passage.source not in sources], held
 

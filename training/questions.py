@@ -67,6 +67,11 @@ class Written:
         return ("unanswerable", "one-passage", "two-passage")[len(self.facts)]
 
 
+def askable_facts(passage: Passage) -> list[Fact]:
+    facts = facts_of(passage) if is_english(passage.text) else []
+    return [fact for fact in facts if len(fact.text.split()) in _FACT_WORDS]
+
+
 class QuestionWriter:
     """It never gives the same question twice."""
 
@@ -78,8 +83,7 @@ class QuestionWriter:
 
     def write(self, passages: Sequence[Passage], count: int) -> list[Written]:
         """Up to `count` questions: fewer if the passages or the writer do not give that many."""
-        facts = [f for p in passages if is_english(p.text) for f in facts_of(p)]
-        facts = [fact for fact in facts if len(fact.text.split()) in _FACT_WORDS]
+        facts = [fact for passage in passages for fact in askable_facts(passage)]
         self._random.shuffle(facts)
         num_two, num_without = int(count * _TWO_PASSAGE_SHARE), int(count * _UNANSWERABLE_SHARE)
         singles = self._asked(facts[: max(count * _TRIES_PER_QUESTION, _BATCH)])

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -132,9 +133,7 @@ class Sampler:
             ]
             first_prompt, passages = tuple(generations[0].prompt), _read_first(replies[0])
             if with_reference:
-                tokens = self.reference_tokens(example)[: plan.answer_tokens]
-                whole = [Stretch(first_prompt, 0, len(tokens))]
-                rollouts[size - 1 :] = [Rollout(example.reference, first_prompt, tokens, whole, passages)]
+                rollouts[size - 1 :] = [self._reference(example, first_prompt, passages)]
             states = prompt_state = None
             if with_states:
                 texts = ["", *(rollout.text for rollout in rollouts)]
@@ -143,6 +142,13 @@ class Sampler:
         judge = job.judge or Judge(plan.checker_policy, _warn_once)
         supports = [_support(judge, example.question, r) for r in rollouts] if with_supports else None
         return Group(example, passages, rollouts, states, prompt_state, supports)
+
+    def _reference(self, example: Example, prompt: Tokens, passages: Sequence[Passage]) -> Rollout:
+        """It may be longer than a sampled reply: cut as short, it could lose its answer."""
+        whole = self.reference_tokens(example)
+        tokens = whole[: min(example.options.answer_tokens, self._context_length - len(prompt))]
+        stretches = [Stretch(prompt, 0, len(tokens))]
+        return Rollout(example.reference, prompt, tokens, stretches, passages, is_cut=tokens != whole)
 
     def _length(self, example: Example) -> int:
         return self._max_new_tokens or example.options.answer_tokens
@@ -196,11 +202,19 @@ def _read_first(reply: Reply) -> list[Passage]:
 def _rollout(job: Job, reply: Reply, generations: Sequence[Any]) -> Rollout:
     """A rewrite that was worse than its draft is dropped, so the reply need not be the last generation's."""
     last = max(range(len(generations)), key=lambda n: (generations[n].text.startswith(reply.text), n))
-    stretches = stretches_of(generations[: last + 1])
+    tokens = output_of(generations[last])[: _num_kept(generations[last], reply.text)]
+    stretches = stretches_of(generations[: last + 1], len(tokens))
     prompt = stretches[-1].prompt if stretches else tuple(generations[last].prompt)
     passages = [source for source in reply.sources if not source.set_aside]
     is_cut = reply.finish_reason == "length"
-    return Rollout(_said(job, reply), prompt, output_of(generations[last]), stretches, passages, is_cut)
+    return Rollout(_said(job, reply), prompt, tokens, stretches, passages, is_cut)
+
+
+def _num_kept(generation: Any, text: str) -> int | None:
+    """A reply ends where it starts to loop. The loop's tokens must not share in its reward."""
+    if generation.text.startswith(text) and generation.text[len(text) :].strip():
+        return bisect_left(generation.char_ends, len(text)) + 1
+    return None
 
 
 def _support(judge: Judge, question: str, rollout: Rollout) -> float | None:

@@ -19,7 +19,7 @@ from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 2  # A run of format 1 is taken further as it began: on its stored passages, with ROUGE for fidelity.
+FORMAT = 2  # A run of format 1 is taken further on its stored passages, with ROUGE for fidelity.
 INDEX, QUESTIONS, HELD_OUT = "index", "questions.jsonl", "held_out.jsonl"  # Of a run on documents alone.
 # They change how far a run goes and how it is saved, so a run may be taken further.
 _FREE_ON_RESUME = {
@@ -73,10 +73,10 @@ class RunFolder:
             if not has_begun:  # The files may have been mended since.
                 for name in ("examples.json", "before.json"):
                     (self.path / name).unlink(missing_ok=True)
-            if _WRITING.intersection(changed) or ("model" in changed and not recipe.data.writer):
-                shutil.rmtree(
-                    self.path / INDEX, ignore_errors=True
-                )  # Without it, questions are written anew.
+            asks_anew = _WRITING.intersection(changed) or ("model" in changed and not recipe.data.writer)
+            if recipe.data.docs is not None and asks_anew:
+                (self.path / QUESTIONS).unlink(missing_ok=True)
+                shutil.rmtree(self.path / INDEX, ignore_errors=True)
             kept, source = self.path / "examples.json", Path(recipe.data.train or self.path / QUESTIONS)
             if kept.exists() and source.is_file() and source.stat().st_mtime > kept.stat().st_mtime:
                 logger.warning(

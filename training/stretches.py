@@ -26,10 +26,10 @@ def output_of(generation: Generation) -> Tokens:
     return tuple(generation.tokens[len(generation.prompt) :])
 
 
-def stretches_of(generations: Sequence[Generation]) -> list[Stretch]:
-    """Who wrote each token of the last generation's output. Drafts and our own words are in none."""
+def stretches_of(generations: Sequence[Generation], size: int) -> list[Stretch]:
+    """Who wrote the last generation's first `size` tokens. Drafts and our own words are in none."""
     reply = output_of(generations[-1])
-    stretches, end = list[Stretch](), len(reply)
+    stretches, end = list[Stretch](), size
     for generation in reversed(generations):
         start = generation.num_given - len(generation.prompt)
         if start < end and output_of(generation)[:end] == reply[:end]:

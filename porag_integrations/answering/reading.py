@@ -24,6 +24,7 @@ DEFAULT_MIN_EVIDENCE = 0.5
 _CONTEXT_FULL = "Passages were left out because the model's context was full."
 _REMINDER = "Note this in the facts above: {}"
 _CLOSEST = 3  # The passages that a refusal lists when none is relevant.
+_SURVEY_PASSAGES = 16  # For a summary, a list or a comparison.
 
 
 def refusal(text: str, sources: Sequence[Source], retrievals: Sequence[Retrieval]) -> Reply:
@@ -100,7 +101,8 @@ class Reading:
         return refused
 
     def _survey(self, library: Library) -> Survey | None:
-        conversation, limit = self._job.conversation, self._plan.survey_limit
+        conversation = self._job.conversation
+        limit = (None if self._job.has_adapters_limit else self._plan.max_passages) or _SURVEY_PASSAGES
         if conversation.is_rework or conversation.brings_context:
             return None
         if subject := to_summarise(conversation.question):

@@ -20,8 +20,10 @@ def other_views(job: Job, reading: Reading) -> list[Task]:
     views = []
     if found and found.fact:
         reminded = replace(_only(shown, reading), reminder=found.fact.text)
-        if job.options.answer_style == "short" and found.answer.strip():
-            views.append(replace(_only(shown, reading), lead=tuple(job.backend.codec.encode(found.answer))))
+        lead = tuple(job.backend.codec.encode(found.answer))
+        fits = found.answer.strip() and len(lead) < job.options.answer_tokens
+        if job.options.answer_style == "short" and fits:
+            views.append(replace(_only(shown, reading), lead=lead))
         views.append(reminded)
     fewest = 2 if reading.need > 0.5 else 1
     if len(shown) > fewest:

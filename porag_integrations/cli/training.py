@@ -20,7 +20,7 @@ def train_command(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data.train=questions.csv.")
     ] = None,
     docs: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="PATH", help="Write the questions from these documents, with docs.yaml."),
     ] = None,
     as_json: JsonOption = False,
@@ -28,8 +28,10 @@ def train_command(
 ) -> None:
     """Tune an adapter on your documents, or on your questions. Run it again to resume."""
     overrides = list(overrides or ())
-    if docs is not None:
-        overrides.insert(0, f"data.docs={docs}")
+    if docs:
+        if len(docs) > 1:
+            raise PoragError("Training takes one --docs. Give a folder that holds all the documents.")
+        overrides.insert(0, f"data.docs={docs[0]}")
         if recipe is not None and "=" in recipe and not Path(recipe).is_file():
             recipe, overrides = None, [overrides[0], recipe, *overrides[1:]]
     elif recipe is None:

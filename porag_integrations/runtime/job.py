@@ -31,6 +31,7 @@ class Job:
     heads: RewardHeads | None = None
     judge: Judge | None = None  # None if the request checks nothing.
     shows_drafts: bool = False
+    has_adapters_limit: bool = False  # Its max_passages is for questions, and cuts no summary or list short.
     grammar: Any = None  # The JSON schema that every answer is held to.
     opening: tuple[int, ...] = ()  # The tokens that we write before that JSON, such as "<tool_call>".
     meter: Meter = field(default_factory=Meter)

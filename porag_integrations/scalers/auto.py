@@ -9,7 +9,8 @@ from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import clusters, vote
 
-_UNCHECKED_CONFIDENCE, _UNCHECKED_SUPPORT = 0.7, 0.9
+_TRUST = 0.6  # benchmarks/fitting/trust.py shows what each value does.
+_CONFIDENCE, _SUPPORT = 0.7, 0.9
 _TEMPERATURE = 0.5
 
 
@@ -17,7 +18,7 @@ _TEMPERATURE = 0.5
 class Auto(Guarded):
     """Where answers are checked, it reads the documents in other ways, until an answer has `trust`.
 
-    Elsewhere it samples, and votes. A first answer must also reach `confidence` and `support`, if given.
+    Elsewhere it samples, and votes. There, or if one is given, `confidence` and `support` judge an answer.
     """
 
     samples: Samples = 5  # The most answers, with the first.
@@ -25,7 +26,7 @@ class Auto(Guarded):
     support: Weight | None = None
     lead: Count = 2  # The votes by which one answer must be ahead to end the search.
     temperature: Weight | None = None  # By default, chance is used only once no reading is left.
-    trust: Share = 0.6  # benchmarks/fitting/trust.py shows what each value does.
+    trust: Share | None = None
 
     def run(self, solver: Solver) -> Program[Choice]:
         limit, grounds = solver.width(self.samples), solver.grounds
@@ -44,16 +45,17 @@ class Auto(Guarded):
         return Choice.best([(reply, grounds.trust(reply) * solver.is_in_style(reply)) for reply in replies])
 
     def _is_good_enough(self, reply: Reply, solver: Solver) -> bool:
-        if solver.grounds is not None:
-            passes = all(claim.is_supported for claim in reply.claims)
-            is_trusted = passes and solver.grounds.trust(reply) >= self.trust
-            return (
-                is_trusted
-                and reply.confidence >= (self.confidence or 0)
-                and reply.support >= (self.support or 0)
-            )
-        confidence = _UNCHECKED_CONFIDENCE if self.confidence is None else self.confidence
-        support = _UNCHECKED_SUPPORT if self.support is None else self.support
+        grounds, has_thresholds = solver.grounds, (self.confidence, self.support) != (None, None)
+        if grounds is not None and (self.trust is not None or not has_thresholds):
+            # A summary or a list has one reading, and no reader's answer to earn trust from.
+            usual = _TRUST if grounds.views or grounds.reader_answer else 0.0
+            is_trusted = grounds.trust(reply) >= (usual if self.trust is None else self.trust)
+            if not (is_trusted and reply.is_usable and all(claim.is_supported for claim in reply.claims)):
+                return False
+            if not has_thresholds:
+                return True
+        confidence = _CONFIDENCE if self.confidence is None else self.confidence
+        support = _SUPPORT if self.support is None else self.support
         return reply.confidence >= confidence and (reply.support >= support or not reply.sources)
 
     def _num_wanted(self, replies: list[Reply], limit: int, solver: Solver) -> int:

@@ -50,6 +50,20 @@ def test_auto_spends_nothing_on_an_answer_that_it_trusts(rag):
         assert len(rag.ask(QUESTION, scaler=Auto(trust=1.0)).candidates) > 1
 
 
+def test_auto_spends_nothing_on_a_supported_list_or_where_the_callers_thresholds_are_met(rag):
+    with scripted(TEXTS[0]) as script:
+        rag.ask("List all that is said about snapshots.", scaler="auto", retrieval="atlas")
+        assert len(script.prompts) == 1
+    with scripted("With cheese."):
+        assert len(rag.ask(QUESTION, scaler=Auto(confidence=0, support=0)).candidates) == 1
+
+
+def test_the_readers_words_stay_within_max_new_tokens(rag):
+    with scripted("No"):
+        answer = rag.ask(QUESTION, scaler="auto", answer_style="short", max_new_tokens=3)
+    assert max(len(candidate.text) for candidate in answer.candidates) <= 3
+
+
 def test_branches_read_differently_and_within_the_limit(rag):
     class Everything:
         def run(self, solver):

@@ -1,6 +1,7 @@
 """`porag train --docs`, with a scripted writer and the real models that check its questions."""
 
 import json
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,8 @@ from porag_integrations import Index, Passage
 from porag_integrations.evaluation import load_dataset
 from porag_training.from_docs import split_by_document
 from porag_training.questions import QuestionWriter
+from porag_training.recipe import load_recipe
+from porag_training.run_folder import RunFolder
 from tests.scripted import scripted, tiny_rag
 
 FIRST, SECOND = "The Kestrel gauge was designed by Imogen Varga.", "Imogen Varga was born in Tarnwick."
@@ -53,6 +56,7 @@ def test_from_a_folder_to_an_adapter_and_a_file_for_eval(model, porag, tmp_path)
     (docs := tmp_path / "docs").mkdir()
     for number, fact in enumerate(FACTS[:4]):
         (docs / f"{number}.txt").write_text(fact)
+    (docs / "README.txt").write_text("See the rest.")
     run = tmp_path / "run"
     arguments = ["--docs", docs, f"model={model}", f"out={run}", "data.writer=null", "lora={r: 2}"]
     arguments += [
@@ -78,6 +82,7 @@ def test_from_a_folder_to_an_adapter_and_a_file_for_eval(model, porag, tmp_path)
     [
         ([], "Give --docs"),
         (["cpu.yaml"], "nothing to train on"),
+        (["--docs", "a", "--docs", "b"], "takes one --docs"),
         (["--docs", "nowhere"], "nowhere"),
         (["--docs", ".", "data.train=qa.csv"], "data.train cannot apply with"),
         (["cpu.yaml", "data.train=qa.csv", "data.writer=x"], "data.writer cannot apply without"),
@@ -94,4 +99,24 @@ def test_no_document_is_on_both_sides(sources, share, seed):
     passages = [Passage(str(number), "Text.", source) for number, source in enumerate(sources)]
     kept, held = split_by_document(passages, share, seed)
     assert kept and held and sorted(p.id for p in kept + held) == sorted(p.id for p in passages)
-    assert len(set(sources)) == 1 or {p.source for p in kept}.isdisjoint(p.source for p in held)
+    # Only a document that outweighs the others is split.
+    is_even = max(Counter(sources).values()) <= len(sources) / 2
+    assert not is_even or {p.source for p in kept}.isdisjoint(p.source for p in held)
+
+
+def test_a_readme_beside_a_manual_is_not_all_that_is_held_out():
+    passages = [Passage(str(number), "Text.", "manual" if number else "README") for number in range(100)]
+    assert split_by_document(passages, 0.15, 0) == (passages[:85], passages[85:])
+
+
+def test_other_documents_get_other_questions_and_a_named_index_is_kept(tmp_path):
+    def begin(recipe, *overrides):
+        RunFolder(tmp_path).begin(load_recipe(recipe, overrides))
+
+    begin("docs.yaml", "data.docs=a")
+    (tmp_path / "index").mkdir()
+    (tmp_path / "questions.jsonl").touch()
+    begin("cpu.yaml", f"data.train={tmp_path}/questions.jsonl", f"data.index={tmp_path}/index")
+    assert (tmp_path / "index").exists() and (tmp_path / "questions.jsonl").exists()
+    begin("docs.yaml", "data.docs=b")
+    assert not (tmp_path / "index").exists() and not (tmp_path / "questions.jsonl").exists()

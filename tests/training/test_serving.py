@@ -6,7 +6,7 @@ import json
 import pytest
 import torch
 
-from porag_integrations import Passage, Porag, PoragError
+from porag_integrations import Index, Passage, Porag, PoragError
 from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.atlas import Adaptive, Flare
 from porag_integrations.chat.trained_prompt import FILE
@@ -75,9 +75,29 @@ def test_the_reference_ends_each_group(tmp_path):
     with scripted("x"):
         trainer.train()
     assert sorted(group.texts for group in trainer._groups) == [
-        ["x"] * 3 + [last] for last in (NO_ANSWER, "b")
+        ["x"] * 3 + [last] for last in ("Number 0 is b.", NO_ANSWER)
     ]
     assert (trainer._buffered_inputs[0]["advantages"] > 0).tolist() == [False, False, False, True] * 2
+
+
+def test_a_reference_is_learned_whole_though_samples_are_shorter(tmp_path):
+    sampler = tiny_trainer(tmp_path, fidelity="rouge", max_completion_length=6).sampler
+    with scripted("x"):
+        group = sampler.sample(EXAMPLES[0], [Sampling(), Sampling(key=(1,))], with_reference=True)
+    assert group.rollouts[-1].tokens == sampler.reference_tokens(EXAMPLES[0])
+    assert group.rollouts[-1].own_mask == [1] * (len("Number 0 is b.") + 1)
+
+
+def test_a_loop_that_was_cut_from_a_reply_is_not_learned(tmp_path):
+    text = "Snapshots are compressed with Zstandard."
+    (index := Index()).add_texts([text])
+    example = Example("What are snapshots compressed with?", ("Zstandard",), (), answer_style="full")
+    trainer = {"options": {"index": index}}
+    sampler = tiny_trainer(tmp_path, [example] * 2, trainer=trainer, max_completion_length=130).sampler
+    with scripted(" ".join([text] * 3)):
+        (rollout,) = sampler.sample(example, [Sampling()]).rollouts
+    assert rollout.text == text and list(rollout.tokens) == sampler.codec.encode(text)
+    assert rollout.own_mask == [1] * len(text)
 
 
 def test_ppo_learns_a_value_and_resumes_to_the_same_weights(recipe):
@@ -91,6 +111,20 @@ def test_ppo_learns_a_value_and_resumes_to_the_same_weights(recipe):
         (run / "checkpoints" / f"checkpoint-{step}" / "trainer_state.json").unlink()
     train(recipe, overrides)
     torch.testing.assert_close(weights_of(run), expected, rtol=0, atol=0)
+
+
+def test_an_adapters_few_passages_do_not_cut_a_summary_short(model, tmp_path):
+    trainer = tiny_trainer(tmp_path, fidelity="rouge", trainer={"options": {"max_passages": 2}})
+    trainer.save_model(str(tmp_path / "adapter"))
+    (file := tmp_path / "handbook.md").write_text(
+        "".join(f"# Part {n}\n\nRule {n} holds.\n\n" for n in range(5))
+    )
+    (index := Index(embedder=hashed_words, reranker=None)).add(file)
+    rag = Porag(model, index, adapter=tmp_path / "adapter", grounding="off", min_relevance=0)
+    with scripted("x"):
+        assert len(rag.ask("Which rule holds?", retrieval="once").sources) == 2
+        assert len(rag.ask("Summarise the handbook.").sources) == len(index) == 5
+        assert len(rag.ask("Summarise the handbook.", max_passages=2).sources) == 2
 
 
 def test_an_adapter_is_served_with_its_prompt(model, tmp_path):
