@@ -19,7 +19,7 @@ from porag_integrations.evaluation.outcomes import outcome_scores
 from porag_integrations.text.words import split_sentences
 
 from . import sets
-from .common import LARGE, row
+from .common import LARGE, change, row
 from .memo import Memo
 
 NAMES = (*sets.TRAINABLE, "xquad_en")
@@ -85,6 +85,15 @@ def report(rows: list[dict[str, Any]]) -> None:
         print(f"{column}, ours less plain, {len(paired)} questions: {paired_bootstrap(*sides)}")
 
 
+def beside_exact(rows: list[dict[str, Any]], exact: list[dict[str, Any]]) -> None:
+    """What quantization changes, on the questions that both runs have."""
+    own, other = ({(r["set"], r["id"]): r for r in part if r["method"] == "ours"} for part in (rows, exact))
+    if pairs := [(own[key], other[key]) for key in own if key in other]:
+        right = change(*([r["scores"]["right"] for r in side] for side in zip(*pairs, strict=True)))
+        same = fmean(a["text"] == b["text"] for a, b in pairs)
+        print(f"right, beside the exact path's, {len(pairs)} questions: {right}; the same text: {same:.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -124,6 +133,9 @@ def main() -> None:
         with path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
     report(sets.read_lines(path))
+    exact = given.work / f"{Path(given.model).name}-exact-{given.split}.jsonl"
+    if given.quantization and exact.exists():
+        beside_exact(sets.read_lines(path), sets.read_lines(exact))
 
 
 if __name__ == "__main__":

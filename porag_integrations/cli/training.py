@@ -31,9 +31,10 @@ def train_command(
     if docs:
         if len(docs) > 1:
             raise PoragError("Training takes one --docs. Give a folder that holds all the documents.")
-        overrides.insert(0, f"data.docs={docs[0]}")
         if recipe is not None and "=" in recipe and not Path(recipe).is_file():
-            recipe, overrides = None, [overrides[0], recipe, *overrides[1:]]
+            overrides.insert(0, recipe)
+            recipe = None
+        overrides.insert(0, f"data.docs={docs[0]}")
     elif recipe is None:
         raise PoragError("Give --docs PATH, or a recipe such as cpu.yaml with data.train=questions.csv.")
     from porag_training import train
