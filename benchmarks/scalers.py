@@ -1,6 +1,6 @@
 """Each scaler beside the plain answer, on dev questions of three sets. It goes on where it stopped.
 
-python -m benchmarks.scalers DATA [SCALER ...] [--model NAME] [--questions N]
+python -m benchmarks.scalers DATA [SCALER ...] [--model NAME] [--questions N] [--skip N]
 """
 
 import argparse
@@ -50,14 +50,15 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/scorecard"))
     parser.add_argument("--model", default=SMALL)
     parser.add_argument("--questions", type=int, default=34, help="Of each set.")
+    parser.add_argument("--skip", type=int, default=0, help="Of each set, before the first that is asked.")
     given = parser.parse_args()
 
     memo, path = Memo(given.work), given.work / f"scalers-{Path(given.model).name}.jsonl"
     path.touch()
     done = {r["id"] for r in sets.read_lines(path)}
     items = {name: [item for item in sets.items(given.data, name, "dev") if item.answers] for name in NAMES}
-    pending = [(name, items[name][place]) for place in range(given.questions) for name in NAMES]
-    if pending := [(name, item) for name, item in pending if item.id not in done]:
+    chosen = [(name, items[name][given.skip + place]) for place in range(given.questions) for name in NAMES]
+    if pending := [(name, item) for name, item in chosen if item.id not in done]:
         rag = Porag(
             given.model, quantization="w8a8", answer_style="short", seed=0, prefix_cache_bytes=1 << 31
         )
@@ -71,7 +72,8 @@ def main() -> None:
         record = {"set": name, "id": item.id} | {key: measured(item, a) for key, a in answers.items()}
         with path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
-    report(sets.read_lines(path), given.scalers)
+    ids = {item.id for _, item in chosen}
+    report([record for record in sets.read_lines(path) if record["id"] in ids], given.scalers)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,16 @@ python -m benchmarks.fitting.trust DATA    # It goes on where it stopped.
 """
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from porag_integrations import Porag
+from porag_integrations.answering import views
 from porag_integrations.evaluation.outcomes import holds_reference
 from porag_integrations.fitted import Logistic
 from porag_integrations.runtime.program import Program
@@ -60,7 +63,7 @@ def recorded(data: Path, memo: Memo, model: str, count: int) -> Iterator[dict[st
         rag = Porag(model, quantization="w8a8", answer_style="short", prefix_cache_bytes=1 << 31)
         indexes = {name: sets.open_index(data, name, "train", memo) for name in NAMES}
     for name, item in pending:
-        with memo.for_checking():
+        with memo.for_checking(), patch.object(views, "SMALL_WIDTH", math.inf):  # Every view, for both.
             rag.ask(item.question, index=indexes[name], scaler=(recorder := EveryView(item.answers)))
         record = {"id": item.id, "question": item.question, "answers": item.answers, "replies": recorder.rows}
         with path.open("a", encoding="utf-8") as file:

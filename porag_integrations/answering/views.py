@@ -11,6 +11,9 @@ from ..runtime.job import Job
 from ..runtime.reply import Reply, Task
 from .reading import Reading
 
+# Models under a billion parameters. A larger one is as often right as the extractive reader, or more so.
+SMALL_WIDTH = 1024
+
 
 def other_views(job: Job, reading: Reading) -> list[Task]:
     """Each differs from `reading` and from the rest. The one likeliest to mend a wrong answer is first."""
@@ -22,7 +25,8 @@ def other_views(job: Job, reading: Reading) -> list[Task]:
         reminded = replace(_only(shown, reading), reminder=found.fact.text)
         lead = tuple(job.backend.codec.encode(found.answer))
         fits = found.answer.strip() and len(lead) < job.options.answer_tokens
-        if job.options.answer_style == "short" and fits:
+        is_small = 0 < job.backend.hidden_size <= SMALL_WIDTH  # A server's model tells no width.
+        if job.options.answer_style == "short" and fits and is_small:
             views.append(replace(_only(shown, reading), lead=lead))
         views.append(reminded)
     fewest = 2 if reading.need > 0.5 else 1

@@ -64,6 +64,14 @@ def test_the_readers_words_stay_within_max_new_tokens(rag):
     assert max(len(candidate.text) for candidate in answer.candidates) <= 3
 
 
+@pytest.mark.parametrize(("width", "is_offered"), [(960, True), (2048, False), (0, False)])
+def test_only_a_small_model_is_offered_the_readers_words(rag, width, is_offered, monkeypatch):
+    monkeypatch.setattr(rag._backend, "hidden_size", width)
+    with scripted("Cheese"):
+        answer = rag.ask(QUESTION, scaler="auto", answer_style="short")
+    assert any("Zstandard" in candidate.text for candidate in answer.candidates) == is_offered
+
+
 def test_branches_read_differently_and_within_the_limit(rag):
     class Everything:
         def run(self, solver):
