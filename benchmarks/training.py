@@ -50,7 +50,7 @@ def baseline_recipe(method: str, out: Path) -> Path:
     if method == "raft":
         # A row is a question, where the others have a group.
         recipe["trainer"]["per_device_train_batch_size"] = 1
-        del recipe["with_reference"], recipe["trainer"]["loss_type"]
+        del recipe["trainer"]["loss_type"]
     (file := out / f"{method}.yaml").write_text(json.dumps(recipe))
     return file
 

@@ -19,10 +19,7 @@ from porag_integrations.options import Options
 from porag_integrations.results import Searcher
 from porag_integrations.search.library import Library
 from porag_integrations.text.codec import Codec, Encoded
-from porag_integrations.text.words import answer_words, split_sentences, terms
-
-_MAX_PHRASE_WORDS = 6
-_VERDICTS = frozenset({"yes", "no", "maybe"})
+from porag_integrations.text.words import answer_words
 
 
 @dataclass(frozen=True)
@@ -56,20 +53,14 @@ class Example:
 
     @property
     def reference(self) -> str:
-        """The reply to learn from. In the full style, a bare name or date would teach the short one."""
-        if not self.answers:
-            return NO_ANSWER
-        answer = self.answers[0]
-        if self.answer_style != "full" or self.instructions or not _is_phrase(answer):
-            return answer
-        asked = set(terms(self.question))
-        sentences = [s.strip() for p in self.passages for s in split_sentences(p.text) if answer in s]
-        return max(sentences, key=lambda sentence: len(asked & set(terms(sentence))), default=answer)
+        return self.answers[0] if self.answers else NO_ANSWER
 
     @property
     def support(self) -> float:
         """The share of an answer's words that the passages hold. None needs to state a verdict."""
-        known = _VERDICTS.union(*(answer_words(passage.titled_text) for passage in self.passages))
+        known = {"yes", "no", "maybe"}.union(
+            *(answer_words(passage.titled_text) for passage in self.passages)
+        )
         return max((mean(word in known for word in answer_words(a)) for a in self.answers), default=1.0)
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:
@@ -134,11 +125,6 @@ def hold_out(examples: Sequence[Example], share: float, seed: int) -> tuple[list
     count = min(max(round(share * len(questions)), 1), len(questions) - 1)
     held = set(random.Random(seed).sample(questions, count))
     return [e for e in examples if e.question not in held], [e for e in examples if e.question in held]
-
-
-def _is_phrase(answer: str) -> bool:
-    words = answer_words(answer)
-    return len(words) <= _MAX_PHRASE_WORDS and not _VERDICTS.issuperset(words)
 
 
 def _own(data: Dataset, ids: Sequence[str]) -> tuple[Passage, ...]:

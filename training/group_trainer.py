@@ -45,7 +45,6 @@ class GroupTrainer(GRPOTrainer):
     """`model` is a name, a folder, a loaded model or a PEFT model. `lora` overrides the paper's settings.
 
     `options` are those of `Porag.ask`: with an `index`, replies search it as they will when served.
-    `with_reference` makes an example's own answer one reply of each group.
     """
 
     reads_states = False
@@ -64,9 +63,7 @@ class GroupTrainer(GRPOTrainer):
         max_prompt_tokens: int = 2048,
         callbacks: list[Any] | None = None,
         options: Mapping[str, Any] | None = None,
-        with_reference: bool = False,
     ) -> None:
-        self._with_reference = with_reference
         self.examples = list(train_dataset)
         _check(args, self.examples)
         model, tokenizer = load_policy(
@@ -119,12 +116,8 @@ class GroupTrainer(GRPOTrainer):
         first = self.accelerator.process_index * len(self._rows)
         self._groups = []
         for row, run in groupby(enumerate(self._rows, first), key=lambda pair: pair[1]):
-            places = [place for place, _ in run]
-            ends_group = (places[-1] + 1) % self.num_generations == 0  # Processes may share one.
-            samplings = [self.sampling(self._step, place) for place in places]
-            self._groups.append(
-                self.sample(self.examples[row], samplings, self._with_reference and ends_group)
-            )
+            samplings = [self.sampling(self._step, place) for place, _ in run]
+            self._groups.append(self.sample(self.examples[row], samplings))
         return {
             "prompt_ids": [list(rollout.prompt) for rollout in self._rollouts],
             "completion_ids": [list(rollout.tokens) for rollout in self._rollouts],
@@ -132,8 +125,8 @@ class GroupTrainer(GRPOTrainer):
             "logprobs": None,
         }
 
-    def sample(self, example: Example, samplings: Sequence[Sampling], with_reference: bool = False) -> Group:
-        return self.sampler.sample(example, samplings, self.reads_states, self.reads_supports, with_reference)
+    def sample(self, example: Example, samplings: Sequence[Sampling]) -> Group:
+        return self.sampler.sample(example, samplings, self.reads_states, self.reads_supports)
 
     @property
     def _rollouts(self) -> list[Rollout]:

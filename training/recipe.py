@@ -23,7 +23,6 @@ _CONFIGS = {"porag": PoragConfig, "ppo": PoragConfig, "grpo": GRPOConfig, "raft"
 _METHODS_OF = {
     "embedder": ("porag", "ppo"),
     "gold_share": ("raft",),
-    "with_reference": ("porag", "ppo", "grpo"),
 }
 _LORA_NUMBERS = {"r": int, "lora_alpha": float, "lora_dropout": float}
 _COMMON = {"report_to": "none", "logging_steps": 1, "save_steps": 20, "save_total_limit": 2}
@@ -84,7 +83,6 @@ class Recipe(_Section):
     warm_start: str | None = None
     embedder: str | None = None
     gold_share: float | None = None
-    with_reference: bool | None = None
     lora: dict[str, Any] = {}
     data: Data
     trainer: dict[str, Any] = {}

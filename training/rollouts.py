@@ -117,14 +117,9 @@ class Sampler:
         samplings: Sequence[Sampling],
         with_states: bool = False,
         with_supports: bool = False,
-        with_reference: bool = False,
     ) -> Group:
-        """`with_reference`, the last reply is the example's own answer."""
         # A refusal that is made before the model writes could teach it nothing.
         job, plan = self._job(example, self._length(example), may_refuse=False)
-        size = len(samplings)
-        if with_reference and size > 1:
-            samplings = samplings[:-1]
         with self.backend.frozen(POOLING if with_states else None) as generations:
             replies = self._write(job, plan, samplings)
             rollouts = [
@@ -132,8 +127,6 @@ class Sampler:
                 for reply, sampling in zip(replies, samplings, strict=True)
             ]
             first_prompt, passages = tuple(generations[0].prompt), _read_first(replies[0])
-            if with_reference:
-                rollouts[size - 1 :] = [self._reference(example, first_prompt, passages)]
             states = prompt_state = None
             if with_states:
                 texts = ["", *(rollout.text for rollout in rollouts)]
@@ -142,13 +135,6 @@ class Sampler:
         judge = job.judge or Judge(plan.checker_policy, _warn_once)
         supports = [_support(judge, example.question, r) for r in rollouts] if with_supports else None
         return Group(example, passages, rollouts, states, prompt_state, supports)
-
-    def _reference(self, example: Example, prompt: Tokens, passages: Sequence[Passage]) -> Rollout:
-        """It may be longer than a sampled reply: cut as short, it could lose its answer."""
-        whole = self.reference_tokens(example)
-        tokens = whole[: min(example.options.answer_tokens, self._context_length - len(prompt))]
-        stretches = [Stretch(prompt, 0, len(tokens))]
-        return Rollout(example.reference, prompt, tokens, stretches, passages, is_cut=tokens != whole)
 
     def _length(self, example: Example) -> int:
         return self._max_new_tokens or example.options.answer_tokens

@@ -34,21 +34,6 @@ def test_training_uses_the_very_prompt_of_inference(style, tmp_path):
     assert example.answers == ("Oslo", "Christiania")
 
 
-@pytest.mark.parametrize(
-    ("answer", "settings", "reference"),
-    [
-        ("1902", {"answer_style": "full"}, "The bridge opened in 1902."),
-        ("1902", {"answer_style": "short"}, "1902"),
-        ("1902", {"answer_style": "full", "instructions": "Give the year alone."}, "1902"),
-        ("Oslo", {"answer_style": "full"}, "Oslo"),
-        ("no", {"answer_style": "full"}, "no"),
-    ],
-)
-def test_a_full_reply_is_learned_from_the_sentence_that_answers(answer, settings, reference):
-    passage = Passage("a", "It snowed in 1902, but not for long. The bridge opened in 1902. It is red.")
-    assert Example("When was the bridge opened?", (answer,), (passage,), **settings).reference == reference
-
-
 def test_a_right_sentence_is_a_gain_though_it_lowers_f1():
     examples = [Example("When?", ("May 1902",), PASSAGES, answer_style="full")] * 2
     figures = compare_replies(examples, ["May 1903"] * 2, ["The new bridge was opened in May 1902."] * 2)

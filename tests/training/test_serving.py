@@ -15,7 +15,7 @@ from porag_training import Example, train
 from porag_training.targets import Targets
 from tests.frameworks.handbook import QUESTION, NewQuery, TwoHops
 from tests.scripted import hashed_words, scripted, tiny_rag
-from tests.training.samples import EXAMPLES, tiny_trainer
+from tests.training.samples import tiny_trainer
 from tests.training.test_objective import plain_log_probs
 from tests.training.test_runs import weights_of
 
@@ -69,25 +69,6 @@ def test_only_a_right_refusal_is_paid():
     assert 0 == refusal <= wrong < right
 
 
-def test_the_reference_ends_each_group(tmp_path):
-    examples = [EXAMPLES[0], Example("Who?", (), EXAMPLES[0].passages, answer_style="full")]
-    trainer = tiny_trainer(tmp_path, examples, trainer={"with_reference": True}, fidelity="rouge")
-    with scripted("x"):
-        trainer.train()
-    assert sorted(group.texts for group in trainer._groups) == [
-        ["x"] * 3 + [last] for last in ("Number 0 is b.", NO_ANSWER)
-    ]
-    assert (trainer._buffered_inputs[0]["advantages"] > 0).tolist() == [False, False, False, True] * 2
-
-
-def test_a_reference_is_learned_whole_though_samples_are_shorter(tmp_path):
-    sampler = tiny_trainer(tmp_path, fidelity="rouge", max_completion_length=6).sampler
-    with scripted("x"):
-        group = sampler.sample(EXAMPLES[0], [Sampling(), Sampling(key=(1,))], with_reference=True)
-    assert group.rollouts[-1].tokens == sampler.reference_tokens(EXAMPLES[0])
-    assert group.rollouts[-1].own_mask == [1] * (len("Number 0 is b.") + 1)
-
-
 def test_a_loop_that_was_cut_from_a_reply_is_not_learned(tmp_path):
     text = "Snapshots are compressed with Zstandard."
     (index := Index()).add_texts([text])
@@ -101,7 +82,7 @@ def test_a_loop_that_was_cut_from_a_reply_is_not_learned(tmp_path):
 
 
 def test_ppo_learns_a_value_and_resumes_to_the_same_weights(recipe):
-    overrides = ["method=ppo", "quantization=null", "trainer.fidelity=rouge", "with_reference=true"]
+    overrides = ["method=ppo", "quantization=null", "trainer.fidelity=rouge"]
     run = recipe.parent / "run"
     train(recipe, overrides)
     losses = [row["value_loss"] for row in json.loads((run / "log.json").read_text()) if "value_loss" in row]

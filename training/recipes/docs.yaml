@@ -2,7 +2,6 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 quantization: null
 out: runs/porag-docs
-with_reference: true  # A small model seldom hits on the right answer by chance.
 lora:
   r: 16
   lora_alpha: 32
@@ -22,7 +21,7 @@ trainer:  # cpu.yaml gives the reasons.
   gradient_accumulation_steps: 1
   num_train_epochs: 1
   max_completion_length: 56
-  temperature: 0.9
+  temperature: 0.7
   learning_rate: 2e-4
   warmup_steps: 4
   loss_type: dr_grpo
