@@ -31,7 +31,6 @@ def hardware_defaults(use_cpu: bool | None = None) -> dict[str, bool]:
 class PoragConfig(GRPOConfig):
     """Every field of TRL's `GRPOConfig`, and these. docs/paper.md describes them."""
 
-    fidelity: str = "checker"  # Or the paper's "rouge".
     fidelity_weight: float = 0.7  # alpha
     quality_weight: float = 0.3  # beta
     reward_clip: float = 10.0  # c_1
@@ -43,6 +42,7 @@ class PoragConfig(GRPOConfig):
     head_learning_rate: float = 5e-5
     head_steps: int = 8
     head_trust_from: float = 0.5
+    fidelity: str = "checker"  # Or the paper's "rouge".
 
     learning_rate: float = 5e-6
     num_generations: int = 4

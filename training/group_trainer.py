@@ -125,6 +125,11 @@ class GroupTrainer(GRPOTrainer):
             "logprobs": None,
         }
 
+    def _load_from_checkpoint(self, resume_from_checkpoint: Any, model: Any = None) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        if "ref" in self.model.peft_config:  # transformers 5.17 then loads that adapter alone.
+            self.model.load_adapter(os.fspath(resume_from_checkpoint), "default", is_trainable=True)
+
     def sample(self, example: Example, samplings: Sequence[Sampling]) -> Group:
         return self.sampler.sample(example, samplings, self.reads_states, self.reads_supports)
 
