@@ -1,5 +1,6 @@
 """`porag train --docs`, with a scripted writer and the real models that check its questions."""
 
+import itertools
 import json
 from collections import Counter
 
@@ -64,7 +65,8 @@ def test_from_a_folder_to_an_adapter_and_a_file_for_eval(model, porag, tmp_path)
         "trainer.per_device_train_batch_size=2",
         "data.answer_style=full",
     ]
-    with scripted(asks) as script:
+    guesses = itertools.cycle(["A gauge.", "Some town.", "Nobody."])  # Equal replies teach nothing.
+    with scripted(lambda prompt: asks(prompt) if "Write one" in prompt else next(guesses)) as script:
         done = porag("train", *arguments)
         assert done.status == 0 and "porag serve --index" in done.out and "model-written" in done.out
         del script.prompts[:]
