@@ -151,7 +151,8 @@ def _supported(examples: Sequence[Example], min_support: float) -> list[Example]
 
 
 def _build_trainer(recipe: Recipe, args: Any, examples: Sequence[Example], options: dict[str, Any]) -> Any:
-    settings = recipe.model_dump(include={"quantization", "lora", "warm_start"}) | {"options": options}
+    settings: dict[str, Any] = {"options": options}
+    settings |= recipe.model_dump(include={"quantization", "lora", "warm_start"})
     settings |= recipe.model_dump(include={"embedder", "gold_share"}, exclude_none=True)
     kind = {"porag": PoragTrainer, "ppo": PpoTrainer, "grpo": GroupTrainer, "raft": RaftTrainer}[
         recipe.method
