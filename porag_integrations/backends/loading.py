@@ -38,6 +38,8 @@ def open_backend(
     loaded = load_model(model, **loading)
     if isinstance(loaded.backbone, PlainModel):
         warnings.warn(loaded.backbone.notice, stacklevel=1)
+        if prefix_cache_bytes not in (0, PREFIX_CACHE_BYTES):
+            warnings.warn("This model keeps no prefixes, so prefix_cache_bytes cannot apply.", stacklevel=1)
         return PlainBackend(loaded, max_batch_size, max_queue_size)
     return NativeBackend(
         loaded,

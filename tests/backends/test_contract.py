@@ -128,3 +128,9 @@ def test_what_needs_the_models_insides_runs_or_is_refused_by_name(saying, option
             return
         with pytest.raises(PoragError, match=f"{name}.* needs"):
             rag.ask(QUESTION, index=TwoHops(), **options)
+
+
+def test_a_prefix_cache_that_cannot_be_kept_is_named():
+    with pytest.warns(UserWarning) as caught:
+        tiny_rag(model=_model_that_our_engine_refuses(), prefix_cache_bytes=1 << 20)
+    assert any("prefix_cache_bytes cannot apply" in str(warning.message) for warning in caught)
