@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..checks import Count, Share, Weight
+from ..checks import Checked, Count, Share, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
-from .guard import Guarded
+from .chronology import by_years
+from .guard import guarded
 from .solver import Choice, Samples, Solver
+from .verdicts import reconsidered
 from .voting import clusters, vote
 
 _TRUST = 0.6  # benchmarks/fitting/trust.py shows what each value does.
@@ -15,9 +17,10 @@ _TEMPERATURE = 0.5
 
 
 @dataclass(frozen=True)
-class Auto(Guarded):
+class Auto(Checked):
     """Where answers are checked, it reads the documents in other ways, until an answer has `trust`.
 
+    Trust says little about a choice between two, so it works out "which came first" and "yes or no".
     Elsewhere it samples, and votes. There, or if one is given, `confidence` and `support` judge an answer.
     """
 
@@ -29,6 +32,21 @@ class Auto(Guarded):
     trust: Share | None = None
 
     def run(self, solver: Solver) -> Program[Choice]:
+        if solver.grounds is not None:
+            plain = yield from solver.plain()
+            if self._may_work_out(plain, solver):
+                for method in (by_years, reconsidered):
+                    if choice := (yield from method(solver, plain)):
+                        return choice
+        return (yield from guarded(self._search, solver))
+
+    def _may_work_out(self, plain: Reply, solver: Solver) -> bool:
+        has_own_bar = (self.confidence, self.support, self.trust) != (None, None, None)
+        if has_own_bar and self._is_good_enough(plain, solver):
+            return False
+        return not solver.is_spent and solver.width(self.samples) > 1 and plain.finish_reason != "no_evidence"
+
+    def _search(self, solver: Solver) -> Program[Choice]:
         limit, grounds = solver.width(self.samples), solver.grounds
         replies = [first := (yield from solver.plain())]
         if self._is_good_enough(first, solver):

@@ -1,5 +1,6 @@
 """Doing no harm: where answers are checked, a method's choice has to beat the plain answer."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..checks import Checked
@@ -20,12 +21,16 @@ class Guarded(Checked):
 
 
 def run_guarded(scaler: Any, solver: Solver) -> Program[Choice]:
-    if solver.grounds is None or not getattr(scaler, "is_guarded", False):
-        return (yield from scaler.run(solver))
+    return guarded(scaler.run, solver) if getattr(scaler, "is_guarded", False) else scaler.run(solver)
+
+
+def guarded(run: Callable[[Solver], Program[Choice]], solver: Solver) -> Program[Choice]:
+    if solver.grounds is None:
+        return (yield from run(solver))
     plain = yield from solver.plain()
     if solver.is_spent:
         return Choice(plain, [(plain, 1.0)])
-    choice: Choice = yield from scaler.run(solver)
+    choice = yield from run(solver)
     is_listed = any(reply.text == plain.text for reply, _ in choice.scored)
     scored = choice.scored if is_listed else [*choice.scored, (plain, 0.0)]
     is_better = _beats(choice.winner, plain, solver.grounds) and solver.is_in_style(choice.winner)
