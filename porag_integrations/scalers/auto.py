@@ -6,7 +6,7 @@ from ..checks import Checked, Count, Share, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
 from .chronology import by_years
-from .guard import guarded
+from .guard import guarded, passes_check
 from .solver import Choice, Samples, Solver
 from .verdicts import reconsidered
 from .voting import clusters, vote
@@ -20,7 +20,7 @@ _TEMPERATURE = 0.5
 class Auto(Checked):
     """Where answers are checked, it reads the documents in other ways, until an answer has `trust`.
 
-    Trust says little about a choice between two, so it works out "which came first" and "yes or no".
+    Trust says little about a choice between two, so it works out "which came first" and a bare "no".
     Elsewhere it samples, and votes. There, or if one is given, `confidence` and `support` judge an answer.
     """
 
@@ -68,7 +68,7 @@ class Auto(Checked):
             # A summary or a list has one reading, and no reader's answer to earn trust from.
             usual = _TRUST if grounds.views or grounds.reader_answer else 0.0
             is_trusted = grounds.trust(reply) >= (usual if self.trust is None else self.trust)
-            if not (is_trusted and reply.is_usable and all(claim.is_supported for claim in reply.claims)):
+            if not (is_trusted and reply.is_usable and passes_check(reply)):
                 return False
             if not has_thresholds:
                 return True

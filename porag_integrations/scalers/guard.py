@@ -37,8 +37,12 @@ def guarded(run: Callable[[Solver], Program[Choice]], solver: Solver) -> Program
     return Choice(choice.winner if is_better else plain, scored)
 
 
+def passes_check(reply: Reply) -> bool:
+    return all(claim.is_supported for claim in reply.claims)
+
+
 def _beats(rival: Reply, plain: Reply, grounds: Grounds) -> bool:
-    passes, plain_passes = (all(claim.is_supported for claim in reply.claims) for reply in (rival, plain))
+    passes, plain_passes = passes_check(rival), passes_check(plain)
     if not rival.is_whole or (plain_passes and not passes):
         return False
     margin = 0.0 if passes and rival.claims and not plain_passes else _MARGIN

@@ -96,3 +96,15 @@ def test_a_bare_no_is_asked_again_after_the_facts(rag, second, expected):
     with scripted(in_turn("no", facts, second)) as script:
         assert rag.ask(BOTH, scaler="auto").text == expected
     assert facts in script.prompts[-1]
+
+
+def test_a_bare_yes_costs_no_working(rag):
+    with scripted("yes") as script:
+        assert rag.ask(BOTH, scaler="auto").text == "yes"
+    assert not any("The facts that matter" in prompt for prompt in script.prompts)
+
+
+def test_a_no_that_the_passages_bear_out_is_not_traded_for_a_yes_that_they_do_not(rag):
+    with scripted(in_turn("no", "The facts that matter are that it is a bridge.", "yes")):
+        answer = rag.ask("Was the Alder Bridge built in 1950?", scaler="auto")
+    assert answer.text == "no" and all(claim.is_supported for claim in answer.claims)
