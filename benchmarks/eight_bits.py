@@ -16,9 +16,9 @@ import torch
 from transformers import AutoTokenizer
 
 from porag_integrations import Porag
-from porag_integrations.chat.conversation import Conversation
-from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.engine.loading import load_model
+from porag_integrations.prompts.conversation import Conversation
+from porag_integrations.prompts.layout import build_prompt
 from porag_integrations.text.codec import Codec
 
 from . import llama_cpp

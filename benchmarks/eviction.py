@@ -17,8 +17,6 @@ import torch
 
 from benchmarks.common import SMALL, Case, filler, hotpot_cases, row
 from porag_integrations import Porag
-from porag_integrations.chat.conversation import Conversation
-from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.critic import Critic, Random, Retention, SnapKV
 from porag_integrations.engine.cache import KVCache
 from porag_integrations.engine.drafts import Draft
@@ -29,6 +27,8 @@ from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.sequence import Sequence
 from porag_integrations.engine.work import Work
 from porag_integrations.evaluation import paired_bootstrap
+from porag_integrations.prompts.conversation import Conversation
+from porag_integrations.prompts.layout import build_prompt
 
 SHARES = (0.5, 0.25, 0.125)
 SCORERS = {"SnapKV": SnapKV(), "CRITIC": Critic(), "random": Random()}

@@ -23,11 +23,11 @@ from benchmarks import rivals
 from benchmarks.common import SMALL, Case, hotpot_cases, row, timed
 from porag_integrations import Answer, Porag
 from porag_integrations.atlas import Adaptive
-from porag_integrations.chat.conversation import Conversation
-from porag_integrations.chat.prompts import build_prompt
 from porag_integrations.engine.engine import Engine
 from porag_integrations.engine.loading import load_model
 from porag_integrations.options import SPECULATIONS
+from porag_integrations.prompts.conversation import Conversation
+from porag_integrations.prompts.layout import build_prompt
 
 PROMPT_TOKENS, NEW_TOKENS = 462, 64
 ELABORATE = "Then tell me everything that the facts say about it."

@@ -16,7 +16,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 from porag_integrations import BusyError, Event, PoragError
-from porag_integrations.adapters.binding import bind, merged, resolved, tool_choice_of
+from porag_integrations.binding import bind, merged, resolved, tool_choice_of
 
 from .base import HoldsPorag
 from .events import aoutput_of, foreseen_run, output_of

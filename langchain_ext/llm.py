@@ -10,7 +10,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
 
 from porag_integrations import Answer, Event
-from porag_integrations.adapters.binding import (
+from porag_integrations.binding import (
     aask_many,
     answer_details,
     bind,

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, message_chunk_to_message
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
 
 from porag_integrations import PoragError
-from porag_integrations.chat.conversation import Question
+from porag_integrations.prompts.conversation import Question
 
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system", "function": "tool"}
 _MEDIA = {"image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"}

@@ -8,7 +8,7 @@ from langchain_core.messages.block_translators import register_translator
 from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call_chunk
 
 from porag_integrations import Answer, Event, Porag
-from porag_integrations.adapters.binding import answer_details
+from porag_integrations.binding import answer_details
 
 _PROVIDER = "porag"
 

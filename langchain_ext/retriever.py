@@ -8,7 +8,7 @@ from langchain_core.retrievers import BaseRetriever
 from pydantic import Field
 
 from porag_integrations import Passage, Porag
-from porag_integrations.adapters.binding import afind, bind_retriever, find, passage_metadata
+from porag_integrations.binding import afind, bind_retriever, find, passage_metadata
 
 
 class PoragRetriever(BaseRetriever):

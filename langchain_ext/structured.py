@@ -12,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_json_schema
 from langchain_core.utils.pydantic import is_basemodel_subclass
 
 from porag_integrations import PoragError
-from porag_integrations.checks import check_choice
+from porag_integrations.validation import check_choice
 
 
 def structured(

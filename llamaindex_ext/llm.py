@@ -23,7 +23,7 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field
 
 from porag_integrations import Answer, Event, Porag, PoragError
-from porag_integrations.adapters.binding import (
+from porag_integrations.binding import (
     answer_details,
     bind,
     merged,
@@ -31,7 +31,7 @@ from porag_integrations.adapters.binding import (
     token_counts,
     tool_choice_of,
 )
-from porag_integrations.chat.conversation import Question
+from porag_integrations.prompts.conversation import Question
 
 from .messages import from_answer, selections, to_message
 

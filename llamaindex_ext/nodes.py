@@ -3,7 +3,7 @@
 from llama_index.core.schema import NodeRelationship, NodeWithScore, RelatedNodeInfo, TextNode
 
 from porag_integrations import Passage
-from porag_integrations.adapters.binding import passage_metadata
+from porag_integrations.binding import passage_metadata
 
 
 def to_node(passage: Passage) -> NodeWithScore:

@@ -21,7 +21,7 @@ from llama_index.core.instrumentation.span import active_span_id
 from llama_index.core.schema import QueryBundle, QueryType
 
 from porag_integrations import Event, Porag
-from porag_integrations.adapters.binding import answer_details, bind, merged
+from porag_integrations.binding import answer_details, bind, merged
 
 from .nodes import to_node
 

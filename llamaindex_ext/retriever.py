@@ -9,7 +9,7 @@ from llama_index.core.callbacks import CallbackManager
 from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 
 from porag_integrations import PoragError
-from porag_integrations.adapters.binding import afind, bind_retriever, find
+from porag_integrations.binding import afind, bind_retriever, find
 
 from .nodes import to_node
 

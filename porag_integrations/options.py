@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, InstanceOf
 
-from .chat.tools import Tool, forced_tools, parse_tools
-from .checks import STRICT, check_json, explained, plain_number, resolve
 from .engine.drafts import Drafter
 from .engine.lookahead import Lookahead
 from .engine.lookup import Lookup
 from .errors import PoragError, unknown
+from .prompts.tools import Tool, forced_tools, parse_tools
 from .search.foreign import as_searcher
+from .validation import STRICT, check_json, explained, plain_number, resolve
 
 SPECULATIONS: dict[str, Drafter | None] = {
     "auto": Lookup(max_tokens=15, adaptive=True),

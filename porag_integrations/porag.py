@@ -13,10 +13,9 @@ from .answering.reading import Reading
 from .answering.respond import prepare, respond
 from .backends import open_backend
 from .backends.loading import PREFIX_CACHE_BYTES
-from .chat.conversation import Question
-from .chat.trained_prompt import load_prompt
-from .checks import check_choice
 from .errors import PoragError
+from .prompts.conversation import Question
+from .prompts.trained_prompt import load_prompt
 from .results import Answer, Claim, Event, Passage, Searcher
 from .rewards.heads import RewardHeads
 from .runtime.aio import iterate_in_thread
@@ -24,6 +23,7 @@ from .runtime.branch import Branch
 from .runtime.job import Job
 from .runtime.program import Program, drive, together
 from .runtime.reply import Task
+from .validation import check_choice
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

@@ -14,11 +14,11 @@ import ray
 from ray import cloudpickle
 
 from .answering.plan import Plan
-from .chat.conversation import Question
-from .checks import check_number
 from .index import Index
 from .porag import DEFAULT_MODEL, Porag, checked_batch
+from .prompts.conversation import Question
 from .results import Answer
+from .validation import check_number
 
 _ACTOR_RETRIES = 3  # A batch that kills this many workers in a row stops the job.
 

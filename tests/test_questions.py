@@ -3,8 +3,8 @@
 import pytest
 
 from porag_integrations import PoragError
-from porag_integrations.chat.conversation import Conversation
 from porag_integrations.engine.lookup import Lookup
+from porag_integrations.prompts.conversation import Conversation
 from porag_integrations.scalers import BestOfN, EntropyGuided
 from tests.frameworks.handbook import QUESTION, TwoHops
 from tests.scripted import scripted, tiny_rag

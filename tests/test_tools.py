@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porag_integrations import PoragError
-from porag_integrations.chat.reply_parts import PartStream, Reader
+from porag_integrations.prompts.reply_parts import PartStream, Reader
 from porag_integrations.scalers import SCALERS
 from tests import tiny
 from tests.frameworks.handbook import FORCED_HOP, QUESTION, TwoHops

@@ -7,7 +7,7 @@ import torch
 from trl import GRPOConfig
 
 from porag_integrations import PoragError
-from porag_integrations.checks import check_choice, check_number
+from porag_integrations.validation import check_choice, check_number
 
 LORA_DEFAULTS: dict[str, Any] = {
     "r": 64,

@@ -11,15 +11,15 @@ from tqdm import tqdm
 
 from porag_integrations import Index, Passage, PoragError
 from porag_integrations.answering.reading import NO_ANSWER
-from porag_integrations.chat.conversation import Conversation
-from porag_integrations.chat.prompts import build_prompt
-from porag_integrations.checks import check_choice, check_number
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
 from porag_integrations.options import Options
+from porag_integrations.prompts.conversation import Conversation
+from porag_integrations.prompts.layout import build_prompt
 from porag_integrations.results import Searcher
 from porag_integrations.search.library import Library
 from porag_integrations.text.codec import Codec, Encoded
 from porag_integrations.text.words import answer_words
+from porag_integrations.validation import check_choice, check_number
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import RepeatSampler, split_tensor_dict
 
 from porag_integrations import PoragError
-from porag_integrations.chat.trained_prompt import save_prompt
 from porag_integrations.engine.sampling import Sampling
+from porag_integrations.prompts.trained_prompt import save_prompt
 
 from .examples import Example
 from .policy import load_policy

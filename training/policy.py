@@ -10,8 +10,8 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import set_seed
 
 from porag_integrations import PoragError
-from porag_integrations.checks import check_choice
 from porag_integrations.engine.loading import keep_nf4_layout, load_tokenizer, load_weights
+from porag_integrations.validation import check_choice
 
 from .config import LORA_DEFAULTS
 

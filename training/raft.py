@@ -10,8 +10,8 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from porag_integrations import PoragError
-from porag_integrations.chat.trained_prompt import save_prompt
-from porag_integrations.checks import check_number
+from porag_integrations.prompts.trained_prompt import save_prompt
+from porag_integrations.validation import check_number
 
 from .examples import Example
 from .policy import load_policy

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from trl import GRPOConfig, SFTConfig
 
 from porag_integrations import PoragError
-from porag_integrations.checks import check_json
 from porag_integrations.evaluation.files import read_text
+from porag_integrations.validation import check_json
 
 from .config import PoragConfig, hardware_defaults
 

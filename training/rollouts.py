@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from porag_integrations import Passage
-from porag_integrations.answering.grounding import Ledger
 from porag_integrations.answering.plan import Plan
 from porag_integrations.answering.respond import prepare
 from porag_integrations.answering.writing import write
 from porag_integrations.backends import Order, Sampling
 from porag_integrations.backends.native import TrainingBackend
 from porag_integrations.checking.judge import Judge
+from porag_integrations.checking.ledger import Ledger
 from porag_integrations.rewards.cues import Evidence
 from porag_integrations.rewards.heads import POOLING, state_of
 from porag_integrations.runtime.branch import Branch, Budget

@@ -15,8 +15,8 @@ from tqdm import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
 from porag_integrations import Index, PoragError
-from porag_integrations.chat.trained_prompt import save_prompt
 from porag_integrations.evaluation.report import peak_memory
+from porag_integrations.prompts.trained_prompt import save_prompt
 
 from .config import PoragConfig
 from .examples import Example, hold_out, load_examples

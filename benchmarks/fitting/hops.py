@@ -7,8 +7,8 @@ from statistics import fmean
 import numpy as np
 
 from porag_integrations import Index, Passage
-from porag_integrations.chat.conversation import Conversation
 from porag_integrations.fitted import Features, Logistic, logit
+from porag_integrations.prompts.conversation import Conversation
 from porag_integrations.search.chain import Chain
 from porag_integrations.search.library import Library
 from porag_integrations.search.pool import Pool

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from porag_integrations import Index
-from porag_integrations.chat.conversation import Conversation
 from porag_integrations.checking.answerability import Answerability, weigh
 from porag_integrations.fitted import Features, logit
+from porag_integrations.prompts.conversation import Conversation
 from porag_integrations.search.chain import Chain, Gathered
 from porag_integrations.search.library import Library
 from porag_integrations.search.pool import Pool

@@ -7,11 +7,11 @@ from typing import Any
 from ..atlas import RETRIEVALS, Adaptive, Once
 from ..checking import Checker, Entailment
 from ..checking.encoders import MULTILINGUAL_ENTAILMENT_MODEL
-from ..checks import resolve
 from ..critic import EVICTIONS, Retention
 from ..errors import PoragError
 from ..options import Options
 from ..scalers import SCALERS, Scaler
+from ..validation import resolve
 
 
 class Plan(Options, frozen=True):

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..atlas import Adaptive
-from ..chat.intent import asks_for_all, to_compare, to_summarise
-from ..chat.prompts import Prompt
 from ..checking.answerability import Answerability
+from ..prompts.intent import asks_for_all, to_compare, to_summarise
+from ..prompts.layout import Prompt
 from ..results import Passage, Retrieval, Source
 from ..runtime.branch import Branch
 from ..runtime.program import Program

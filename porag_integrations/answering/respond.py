@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import partial
 
 from ..backends import Backend
-from ..chat.conversation import Conversation, Question
-from ..chat.prompts import build_prompt
-from ..chat.reply_parts import Reader, opens_thinking
-from ..chat.tools import asks_for_strict, dialect_of
 from ..checking.answerability import Answerability
 from ..checking.judge import Judge, refuse_to_go_on
+from ..checking.ledger import only_supported
 from ..checking.support import invented_markers
 from ..errors import PoragError
+from ..prompts.conversation import Conversation, Question
+from ..prompts.layout import build_prompt
+from ..prompts.reply_parts import Reader, opens_thinking
+from ..prompts.tools import asks_for_strict, dialect_of
 from ..results import Answer, Candidate, Passage, Usage
 from ..rewards.heads import RewardHeads
 from ..runtime.branch import Branch
@@ -25,7 +26,6 @@ from ..scalers import Choice, Scaler, Solver
 from ..scalers.grounds import Grounds
 from ..scalers.guard import run_guarded
 from ..search.library import Library
-from .grounding import only_supported
 from .needs import check_needs
 from .plan import Plan
 from .reading import NO_ANSWER, NO_EVIDENCE, Reading, refusal

@@ -7,10 +7,11 @@ from itertools import pairwise
 from ..atlas import Adaptive, Finding, Signal, Span
 from ..atlas.span import span_end
 from ..backends import Confidence, Generation
-from ..chat.reply_parts import END_OF_THINKING
 from ..checking.claims import admits_ignorance
+from ..checking.ledger import Ledger, only_supported
 from ..checking.support import find_support
 from ..errors import PoragError
+from ..prompts.reply_parts import END_OF_THINKING
 from ..results import Retrieval, Token
 from ..runtime.branch import Branch
 from ..runtime.program import Program
@@ -18,7 +19,6 @@ from ..runtime.reply import Reply, Task
 from ..text.codec import Transcript
 from ..text.language import is_english
 from ..text.words import terms
-from .grounding import Ledger, only_supported
 from .plan import Plan
 from .reading import NO_ANSWER, Reading, refusal
 

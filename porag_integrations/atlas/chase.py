@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..checks import Checked, Share
 from ..results import Passage
 from ..runtime.program import Program
 from ..search.library import Library
 from ..search.pool import Pool
 from ..text.words import find_words, terms
+from ..validation import Checked, Share
 from .queries import Finding, Lrp, best_words
 from .span import Signal, Span
 

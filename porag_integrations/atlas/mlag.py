@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..checks import Checked, Share, Weight
+from ..validation import Checked, Share, Weight
 from .span import Placed, Signal, Span
 
 _SHORT_SPAN_TOKENS = 4  # Too few to be measured against each other.

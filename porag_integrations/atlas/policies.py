@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..checks import Checked, Count
 from ..errors import PoragError
 from ..search.chain import Chain
+from ..validation import Checked, Count
 from .chase import NameChase
 from .mlag import Mlag
 from .queries import Lrp, MaskedDraft, Qfs, Query

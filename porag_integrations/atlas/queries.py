@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..checks import Checked, Count, Share
 from ..results import Passage
 from ..runtime.program import Program
 from ..search.library import Library
 from ..text.words import find_words, terms
+from ..validation import Checked, Count, Share
 from .span import Placed, Signal, Span
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from torch import Tensor
 
 from ..backends import Confidence, Generation
-from ..chat.prompts import Prompt
 from ..checking.answerability import Answerability
+from ..prompts.layout import Prompt
 from ..results import Claim, Passage
 from ..runtime.branch import Branch
 from ..text.words import Word, ends_sentence, find_words

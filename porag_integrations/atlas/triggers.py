@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from ..checks import Checked, Share, Weight
 from ..text.words import find_words, proper_names, terms
+from ..validation import Checked, Share, Weight
 from .span import Signal, Span
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 from ..checking.mismatch import numbers
-from ..checks import Checked, Share
 from ..fitted import harder
 from ..results import Claim
 from ..runtime.program import Program
 from ..search.library import Library
 from ..text.words import find_words, terms
+from ..validation import Checked, Share
 from .mlag import Mlag
 from .queries import Finding
 from .span import Signal, Span

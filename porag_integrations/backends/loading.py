@@ -4,10 +4,10 @@ import importlib.util
 import warnings
 from typing import Any
 
-from ..checks import check_number
 from ..engine.loading import load_model
 from ..engine.plain_model import PlainModel
 from ..errors import MissingExtraError, PoragError
+from ..validation import check_number
 from .native import NativeBackend
 from .plain import PlainBackend
 from .protocol import Backend

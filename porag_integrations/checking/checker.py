@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from ..checks import Checked, Share
 from ..fitted import Features, fitted
 from ..results import Passage, Quote
 from ..text.words import terms
+from ..validation import Checked, Share
 from .claims import Statement
 from .encoders import ENTAILMENT_MODEL, entailment
 from .facts import Fact, facts_of, in_words

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..checks import check_number
 from ..errors import PoragError
+from ..validation import check_number
 from .flags import MODEL, OPTIONS, SOURCE, Given, JsonOption, QuietOption, with_flags
 from .opening import check_options, check_source, counted, load_rag, opened_source, quiet_models
 from .terminal import show, show_json

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..checks import check_choice
+from ..validation import check_choice
 from .flags import (
     DEVICE,
     DOCS,

@@ -13,10 +13,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..checks import Checked, Share, Weight
 from ..engine import tap
 from ..engine.cache import HOLE, KVCache
 from ..errors import PoragError
+from ..validation import Checked, Share, Weight
 from .scorers import Critic, Latest, LayerView, Random, Scorer, SnapKV
 
 _PREFILL_BLOCK = 256

@@ -13,10 +13,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
-from ..checks import Checked, Share, Weight
 from ..engine import tap
 from ..engine.cache import TAP_LENGTH, KVCache
 from ..errors import PoragError
+from ..validation import Checked, Share, Weight
 
 _MAX_SPREAD = 8
 Window = Annotated[int, Field(ge=2, le=TAP_LENGTH)]

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from ..checks import Checked, Count
 from ..errors import PoragError
+from ..validation import Checked, Count
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
 
 if TYPE_CHECKING:  # The options import this module, and must not import torch.

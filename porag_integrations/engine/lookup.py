@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from ..checks import Checked
+from ..validation import Checked
 from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
 
 if TYPE_CHECKING:  # The options import this module, and must not import torch.

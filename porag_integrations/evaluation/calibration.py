@@ -7,12 +7,12 @@ from itertools import pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from ..adapters.binding import resolved
 from ..atlas import Adaptive, Signal, Span
-from ..chat.conversation import Question
-from ..checks import check_number
+from ..binding import resolved
 from ..errors import PoragError
 from ..fitted import logit
+from ..prompts.conversation import Question
+from ..validation import check_number
 from .dataset import Dataset
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..documents.decoding import check_encoding, decode
 from ..errors import MissingExtraError, PoragError
-from ..index.loaders.decoding import check_encoding, decode
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
+from ..documents.delimited import csv_delimiter, csv_rows
+from ..documents.tables import SNIFFED_ROWS
 from ..errors import PoragError
-from ..index.loaders.delimited import csv_delimiter, csv_rows
-from ..index.loaders.tables import SNIFFED_ROWS
 from ..results import Passage
 from .dataset import Question, digest
 from .files import parse_json, read_text

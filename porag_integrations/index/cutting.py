@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from ..documents import Document, is_known_format
+from ..documents.document import Section
+from ..documents.metadata import convert_metadata
 from ..results.passage import ABOUT, LEAD
 from .chunking import Chunker
-from .loaders import Document, is_known_format
-from .loaders.document import Section
-from .metadata import convert_metadata
 from .records import EMBEDDED_ABOUT, FileState, Record, digest_of, file_owner
 
 # The share of a passage that the file's name and its front matter may take.

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..documents.metadata import Scalar, clean, convert_value
 from ..errors import PoragError, unknown
-from .metadata import Scalar, clean, convert_value
 
 _ORDERINGS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 _OPERATORS = ("$eq", "$ne", "$in", "$nin", "$contains", *_ORDERINGS)

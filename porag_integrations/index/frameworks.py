@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..documents.metadata import clean, convert_metadata
 from ..errors import PoragError
-from .metadata import clean, convert_metadata
 from .records import Record, text_owner
 
 _LLAMAINDEX_KEYS = ("_node_content", "_node_type")

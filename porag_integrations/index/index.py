@@ -8,16 +8,16 @@ from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Self
 
+from ..documents.decoding import check_encoding
+from ..documents.limits import Limits, require_positive
+from ..documents.metadata import clean
 from ..errors import PoragError, unknown
 from ..results import Passage
 from .chunking import Chunker
 from .embedding import GuardedEmbedder
 from .filters import compile_filter
 from .frameworks import document_parts
-from .limits import Limits, require_positive
-from .loaders.decoding import check_encoding
 from .location import Location
-from .metadata import clean
 from .ranking import by_keyword, by_vector, fused
 from .records import digest_of, file_owner, text_owner
 from .reports import AddReport, CheckReport, IndexedFile

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from ..documents.metadata import clean
 from ..errors import PoragError
 from .backend import Backend
 from .chroma import EmbeddedClient, explained
 from .local import DATABASE, FolderBackend, MemoryBackend
-from .metadata import clean
 from .records import digest_of
 from .remote import STATE_SUFFIX, ForeignFolderBackend, ServerBackend
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..documents.metadata import clean
 from ..errors import PoragError
 from ..results import Passage
-from .metadata import clean
 from .models import SharedModel, plain_tokenizer, similar_lengths
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
+from ..documents import Unsupported, parse, read_bytes, reader_of
+from ..documents.limits import Limits
 from ..errors import PoragError
 from .chunking import Chunker
 from .cutting import file_records
-from .limits import Limits
-from .loaders import Unsupported, parse, read_bytes, reader_of
 from .moves import former_place
 from .records import FileState, file_owner
 from .reports import AddReport, FileReport

@@ -7,11 +7,11 @@ from uuid import UUID
 
 import numpy as np
 
+from ..documents.limits import Limits
+from ..documents.metadata import clean, convert_metadata
 from ..errors import PoragError
 from ..results.passage import LEAD
 from .chunking import Chunker
-from .limits import Limits
-from .metadata import clean, convert_metadata
 from .records import Record, digest_of, text_owner
 
 

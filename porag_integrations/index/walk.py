@@ -11,8 +11,8 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
+from ..documents.limits import Limits
 from ..errors import PoragError
-from .limits import Limits
 from .location import FOLDER_SUFFIX
 from .reports import FileReport
 from .texts import listed

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..backends import Generation, Order, Sampling
-from ..chat.prompts import Prompt
 from ..errors import ContextFullError
+from ..prompts.layout import Prompt
 from ..text.codec import Transcript
 from .job import Job
 from .program import Program, Wait

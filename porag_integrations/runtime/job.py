@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..backends import Backend, Meter
-from ..chat.conversation import Conversation
-from ..chat.prompts import Prompt, build_prompt
-from ..chat.reply_parts import PartStream, Reader
 from ..checking.judge import Judge
 from ..critic import Retention
 from ..errors import ContextFullError
 from ..options import Options
+from ..prompts.conversation import Conversation
+from ..prompts.layout import Prompt, build_prompt
+from ..prompts.reply_parts import PartStream, Reader
 from ..results import Passage
 from ..rewards.heads import RewardHeads
 from ..search.library import Library

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..checks import Checked, Count, Share, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from ..validation import Checked, Count, Share, Weight
 from .chronology import by_years
 from .guard import guarded, passes_check
 from .solver import Choice, Samples, Solver

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..checks import Weight, check_number
 from ..errors import PoragError
 from ..results import Source
 from ..runtime.program import Program
+from ..validation import Weight, check_number
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..checks import Weight
 from ..runtime.program import Program
+from ..validation import Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import clusters

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from ..backends import Generation, Sampling
-from ..checks import Count, Weight
 from ..runtime.program import Program
+from ..validation import Count, Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat

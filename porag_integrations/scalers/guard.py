@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..checks import Checked
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from ..validation import Checked
 from .grounds import Grounds
 from .solver import Choice, Solver
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from pydantic import NonNegativeInt
 
-from ..checks import Count, Weight
 from ..errors import PoragError
 from ..runtime.program import Program
+from ..validation import Count, Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import similarity, vote

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from ..validation import Count, Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat

@@ -5,9 +5,9 @@ The paper asks for the three phases in one reply. Small models drop its markers,
 
 from dataclasses import dataclass
 
-from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
+from ..validation import Count, Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import repeat

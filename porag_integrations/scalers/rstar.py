@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..checks import Count, Weight
 from ..runtime.program import Program
 from ..runtime.reply import Reply
 from ..text.words import find_words
+from ..validation import Count, Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .tree import Node

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..checks import Weight
 from ..runtime.program import Program
+from ..validation import Weight
 from .guard import Guarded
 from .solver import Choice, Samples, Solver
 from .voting import vote

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..checks import Checked, Share
 from ..fitted import harder
 from ..results import Passage
+from ..validation import Checked, Share
 from .pool import Pool
 
 

@@ -53,8 +53,8 @@ class ForeignSearcher:
 
 
 def _passage(item: Any, rank: int) -> Passage:
+    from ..documents.metadata import clean
     from ..index.frameworks import document_parts
-    from ..index.metadata import clean
     from ..index.records import Record, digest_of
 
     text, metadata, own_id = document_parts(item)

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 
-from ..adapters.binding import resolved
+from ..binding import resolved
 from ..errors import PoragError
 from ..index import Index
 from . import lookups

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..adapters.binding import tool_choice_of
-from ..checks import Count, check_choice, explained
+from ..binding import tool_choice_of
 from ..errors import PoragError
+from ..validation import Count, check_choice, explained
 from .wire import Json
 
 # More effort means more answers to choose from.

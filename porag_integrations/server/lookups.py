@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from ..checks import STRICT, Count, check_number, explained
+from ..documents.metadata import clean
 from ..errors import PoragError, unknown
 from ..index import Index
 from ..index.backend import batches
-from ..index.metadata import clean
 from ..index.records import unit
 from ..search.library import Library
+from ..validation import STRICT, Count, check_number, explained
 from .names import public_name
 from .requests import narrowed
 from .service import Service

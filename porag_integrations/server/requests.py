@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..answering.plan import Plan
-from ..checks import Checked, Count, explained
 from ..errors import PoragError, unknown
 from ..index.filters import compile_filter
+from ..validation import Checked, Count, explained
 from .bodies import Body
 from .wire import Json, Refusal
 

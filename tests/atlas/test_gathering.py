@@ -3,7 +3,7 @@
 import pytest
 
 from porag_integrations import Index
-from porag_integrations.chat.conversation import Conversation
+from porag_integrations.prompts.conversation import Conversation
 from tests.scripted import scripted, tiny_rag
 
 PEOPLE = {

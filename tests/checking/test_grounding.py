@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porag_integrations import Claim, Index, PoragError
-from porag_integrations.answering.grounding import only_supported
 from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.atlas import Adaptive, Always, Chain, Draft, Unsupported
 from porag_integrations.checking import answerability, checker
+from porag_integrations.checking.ledger import only_supported
 from porag_integrations.errors import LoadError
 from porag_integrations.evaluation import evaluate, load_dataset
 from porag_integrations.evaluation.calibration import calibrate_refusal

@@ -1,8 +1,8 @@
 import pytest
 
-from porag_integrations.index import loaders
+from porag_integrations import documents
 
 
 @pytest.fixture
 def without_ocr(monkeypatch):
-    monkeypatch.setattr(loaders, "has_ocr", lambda: False)
+    monkeypatch.setattr(documents, "has_ocr", lambda: False)

@@ -15,8 +15,8 @@ import numpy as np
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
+from porag_integrations.documents import parse
 from porag_integrations.index import Index, Limits
-from porag_integrations.index.loaders import parse
 
 
 @cache

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from porag_integrations import PoragError
+from porag_integrations.documents.isolation import isolated
 from porag_integrations.index import Limits, extract_text, register_loader, sync
-from porag_integrations.index.loaders.isolation import isolated
 from porag_integrations.index.records import Change, FileState, Record, Stamp
 from tests.index.helpers import (
     WordEmbedder,

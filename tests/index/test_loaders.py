@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porag_integrations import PoragError
+from porag_integrations.documents import parse
 from porag_integrations.index import Limits, extract_text
-from porag_integrations.index.loaders import parse
 from tests.index.helpers import docx_bytes, everything, open_index, pdf_bytes, statuses, write_files
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -220,7 +220,7 @@ def test_a_messy_folder(tmp_path, without_ocr):
 def test_a_missing_parser_is_named(tmp_path, monkeypatch):
     """User case 28."""
     write_files(tmp_path, {"a.md": "Text."})
-    monkeypatch.delitem(sys.modules, "porag_integrations.index.loaders.markup", raising=False)
+    monkeypatch.delitem(sys.modules, "porag_integrations.documents.markup", raising=False)
     monkeypatch.setitem(sys.modules, "markdown_it", None)
     with open_index() as index:
         assert "pip install markdown-it-py" in index.add(tmp_path).failed[0].reason

@@ -9,8 +9,8 @@ import torch
 from porag_integrations import Index, Passage, Porag, PoragError
 from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.atlas import Adaptive, Flare
-from porag_integrations.chat.trained_prompt import FILE
 from porag_integrations.engine.sampling import Sampling
+from porag_integrations.prompts.trained_prompt import FILE
 from porag_training import Example, train
 from porag_training.targets import Targets
 from tests.frameworks.handbook import QUESTION, NewQuery, TwoHops

@@ -7,16 +7,16 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from ..checks import check_choice, check_number
-from ..errors import PoragError
-from ..results import Answer, Passage, Searcher, Source
-from ..runtime.aio import iterate_in_thread
-from ..search.foreign import ForeignSearcher, as_searcher
+from .errors import PoragError
+from .results import Answer, Passage, Searcher, Source
+from .runtime.aio import iterate_in_thread
+from .search.foreign import ForeignSearcher, as_searcher
+from .validation import check_choice, check_number
 
 if TYPE_CHECKING:
-    from ..answering.plan import Plan
-    from ..chat.conversation import Question
-    from ..porag import Porag
+    from .answering.plan import Plan
+    from .porag import Porag
+    from .prompts.conversation import Question
 
 _SEARCH_OPTIONS = ("index", "k", "where", "mode", "rerank")
 
@@ -40,7 +40,7 @@ def resolved(rag: "Porag", options: Mapping[str, Any]) -> "Plan":
 
 def bind(settings: Mapping[str, Any]) -> dict[str, Any]:
     """An adapter's `rag` and `options`, from its keywords: a shared `Porag`, or a new one's arguments."""
-    from ..porag import Porag
+    from .porag import Porag
 
     rag, options = _split(settings)
     if rag is None:
@@ -57,7 +57,7 @@ def _split(settings: Mapping[str, Any]) -> tuple["Porag | None", dict[str, Any]]
     rest = dict(settings)
     rag = rest.pop("rag", None)
     if rag is not None:
-        from ..porag import Porag
+        from .porag import Porag
 
         if not isinstance(rag, Porag):
             raise PoragError(f"rag must be a Porag, not {type(rag).__name__}.")

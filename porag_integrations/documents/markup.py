@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from markdown_it import MarkdownIt
 
-from ..limits import Limits
 from .document import Block, Document, Heading, Section, one_line, outlined
+from .limits import Limits
 from .tables import labelled
 
 _TITLE_LINE = re.compile(r"\s*([^\n]{0,79}[^\s.,;:!?。])[ \t]*\n[ \t]*\n\s*\S")

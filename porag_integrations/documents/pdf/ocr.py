@@ -5,9 +5,9 @@ import os
 from functools import cache
 from typing import Any
 
-from ...limits import Limits
 from ..document import Document, Unsupported
 from ..isolation import restart_clock
+from ..limits import Limits
 from .flow import document_of
 from .page import Page, Word
 

@@ -12,9 +12,9 @@ import openpyxl
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
-from ..limits import Limits
 from .archive import Archive
 from .document import Block, Document, from_blocks
+from .limits import Limits
 from .tables import SNIFFED_ROWS, find_header, looks_like_header, row_texts
 from .typography import Script, joined_runs
 

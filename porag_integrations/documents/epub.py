@@ -1,11 +1,11 @@
 """The chapters of an EPUB book, in reading order."""
 
-from ...errors import PoragError
-from ..limits import Limits
+from ..errors import PoragError
 from .archive import Archive
 from .decoding import decode
 from .document import Document, from_blocks, placed
 from .html import html_blocks
+from .limits import Limits
 
 
 def load_epub(data: bytes, limits: Limits) -> Document:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from email.message import MIMEPart
 from pathlib import PurePath
 
-from ...errors import PoragError
-from ..limits import Limits
-from ..metadata import clean
+from ..errors import PoragError
 from . import parse
 from .document import Block, Document, as_blocks, from_blocks, one_line
+from .limits import Limits
+from .metadata import clean
 
 
 def _leaves(part: MIMEPart, limits: Limits, depth: int = 0) -> Iterator[MIMEPart]:

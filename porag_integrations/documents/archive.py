@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from ...errors import PoragError
-from ..limits import Limits
+from ..errors import PoragError
 from .document import one_line
+from .limits import Limits
 
 Element = Any
 _OFFICE_FOLDERS = {"word": "DOCX", "xl": "XLSX", "ppt": "PPTX"}

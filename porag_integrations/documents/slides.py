@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..limits import Limits
 from .archive import Archive, Element, whole_number
 from .document import Block, Document, from_blocks, placed
 from .equations import office_equation
+from .limits import Limits
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, joined_runs, list_number
 

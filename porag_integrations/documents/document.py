@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from ...errors import PoragError
+from ..errors import PoragError
 
 
 class Unsupported(PoragError):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..limits import Limits
 from .archive import Archive, Element, whole_number
 from .document import Block, Document, from_blocks, one_line
 from .equations import office_equation
+from .limits import Limits
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, joined_runs, tick_box
 from .word_styles import Numbering, Styles, is_on, value_of

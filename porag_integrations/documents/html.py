@@ -6,10 +6,10 @@ from contextlib import suppress
 from lxml import etree
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from ..limits import Limits
 from .archive import drop_namespaces, whole_number
 from .document import Block, Document, from_blocks, one_line
 from .equations import mathml_equation
+from .limits import Limits
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, list_number, scripted, tick_box
 

@@ -9,11 +9,11 @@ import re
 import pypdfium2
 import pypdfium2.raw as pdfium
 
-from ....errors import PoragError
-from ...limits import Limits
-from ...metadata import clean
+from ...errors import PoragError
 from ..document import Document, one_line
 from ..isolation import restart_clock
+from ..limits import Limits
+from ..metadata import clean
 from .drawing import read_page
 from .flow import document_of
 from .ocr import recognise_pdf_page

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...errors import PoragError
-from ..limits import Limits
-from ..metadata import clean, convert_metadata
+from ..errors import PoragError
 from .document import Block, Document, from_blocks, one_line, placed
+from .limits import Limits
 from .markup import load_source, markdown_blocks
+from .metadata import clean, convert_metadata
 from .tables import labelled
 
 _TEXT_KEYS = ("text", "content", "contents", "page_content", "body")

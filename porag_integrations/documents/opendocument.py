@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import repeat
 
-from ...errors import PoragError
-from ..limits import Limits
+from ..errors import PoragError
 from .archive import Archive, Element, whole_number
 from .document import Block, Document, from_blocks, one_line, placed
 from .equations import mathml_equation
+from .limits import Limits
 from .sheets import sheet_blocks
 from .tables import Cell, grid_of, table_blocks
 from .typography import Script, in_font, joined_runs, list_number

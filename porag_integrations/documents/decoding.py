@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import chardet
 
-from ...errors import PoragError
+from ..errors import PoragError
 
 # Terminal colours and DOS's end-of-file mark, which would make a log look like binary data.
 _NOISE = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1a\Z")

@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from ...errors import PoragError
-from ..limits import Limits
-from ..metadata import clean
+from ..errors import PoragError
 from .decoding import check_encoding, decode, detect
 from .document import Document, Unsupported, from_blocks
 from .isolation import isolated
+from .limits import Limits
+from .metadata import clean
 
 # Raise it when a change makes any file read differently: the next sync then reads every file again.
 _VERSION = 2

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..checking.claims import find_statements
-from ..checking.judge import Judge
 from ..results import Claim, Passage
 from ..text.words import ends_sentence
+from .claims import find_statements
+from .judge import Judge
 
 
 class Ledger:

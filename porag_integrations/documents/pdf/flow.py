@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import regex
 
-from ...limits import Limits
 from ..document import Block, Document, from_blocks
 from ..isolation import restart_clock
+from ..limits import Limits
 from ..tables import column_names, find_header, row_text, row_texts
 from .grids import Span, Table
 from .layout import Paragraph, lay_out

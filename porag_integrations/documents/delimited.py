@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from ...errors import PoragError
-from ..limits import Limits
+from ..errors import PoragError
 from .document import Block, Document, from_blocks
+from .limits import Limits
 from .tables import SNIFFED_ROWS, find_header, row_texts
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?(?=\n)')

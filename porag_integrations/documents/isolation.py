@@ -17,8 +17,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from ...errors import PoragError
-from ..limits import Limits
+from ..errors import PoragError
+from .limits import Limits
 
 T = TypeVar("T")
 # How faulthandler ends a process. Its timer is a thread in C, so it fires inside a native parser too.

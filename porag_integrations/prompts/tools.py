@@ -9,10 +9,10 @@ from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..checks import check_json
 from ..errors import PoragError, unknown
 from ..results import ToolCall
 from ..text.codec import Codec
+from ..validation import check_json
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 MAX_TOOLS = 128

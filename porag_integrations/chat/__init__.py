@@ -1,1 +1,0 @@
-"""From messages, passages and tools to a prompt, and from a reply to its thinking, text and calls."""
