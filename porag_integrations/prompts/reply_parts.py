@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..results import Event, Token, ToolCall
+from ..text.thinking import THINK, THOUGHT, before_partial
+from ..text.thinking import opens_thinking as opens_thinking
 from .tools import OPEN, read_calls
 
-_THINK, _THOUGHT = "<think>", "</think>"
-END_OF_THINKING = f"\n{_THOUGHT}\n\n"
+END_OF_THINKING = f"\n{THOUGHT}\n\n"
 
 
 @dataclass(frozen=True)
@@ -26,27 +27,22 @@ class Parts:
         return [token for token in moved if token.start < token.end]
 
 
-def opens_thinking(prompt: str) -> bool:
-    """Some templates write the opening tag themselves."""
-    return prompt[-32:].rstrip().endswith(_THINK)
-
-
 @dataclass(frozen=True)
 class Reader:
     tools: Collection[str] = ()
     starts_thinking: bool = False
 
     def is_thinking(self, reply: str) -> bool:
-        return (self.starts_thinking or reply.lstrip().startswith(_THINK)) and _THOUGHT not in reply
+        return (self.starts_thinking or reply.lstrip().startswith(THINK)) and THOUGHT not in reply
 
     def read(self, reply: str, is_whole: bool = True) -> Parts:
         """Of an unfinished reply, only what no later text can change."""
         thinking, text = "", reply
-        if not is_whole and _THINK.startswith(reply.lstrip()):
+        if not is_whole and THINK.startswith(reply.lstrip()):
             return Parts("", "", 0)
-        if self.starts_thinking or reply.lstrip().startswith(_THINK):
-            thinking, closed, text = reply.lstrip().removeprefix(_THINK).partition(_THOUGHT)
-            thinking = thinking if closed or is_whole else _before_partial(thinking, _THOUGHT)
+        if self.starts_thinking or reply.lstrip().startswith(THINK):
+            thinking, closed, text = reply.lstrip().removeprefix(THINK).partition(THOUGHT)
+            thinking = thinking if closed or is_whole else before_partial(thinking, THOUGHT)
             thinking, text = thinking.strip(), text.lstrip()
         start = len(reply) - len(text)
         if not self.tools:
@@ -55,7 +51,7 @@ class Reader:
             text, calls = read_calls(text, self.tools)
             return Parts(thinking, text, start, calls)
         may_be_call = text.lstrip().startswith(("{", "["))
-        settled = "" if may_be_call else _before_partial(text.partition(OPEN)[0], OPEN).rstrip()
+        settled = "" if may_be_call else before_partial(text.partition(OPEN)[0], OPEN).rstrip()
         return Parts(thinking, settled, start)
 
 
@@ -64,6 +60,13 @@ class PartStream:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._reply, self._shown = reader, "", Parts("", "", 0)
+        self._thought = ""
+
+    def think(self, thought: str) -> Iterator[Event]:
+        """What is new in a generation's `thought`, which a server keeps apart from the reply."""
+        if thought.startswith(self._thought) and (new := thought[len(self._thought) :]):
+            self._thought = thought
+            yield Event("thinking", new)
 
     def feed(self, piece: str) -> Iterator[Event]:
         self._reply += piece
@@ -80,7 +83,3 @@ class PartStream:
             yield Event("thinking", new)
         if new := parts.text[len(shown.text) :]:
             yield Event("text", new)
-
-
-def _before_partial(text: str, tag: str) -> str:
-    return text[: len(text) - max((n for n in range(1, len(tag)) if text.endswith(tag[:n])), default=0)]

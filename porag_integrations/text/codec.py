@@ -3,13 +3,18 @@
 import re
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from ..errors import PoragError
+from .roles import Message, alternating
+from .thinking import answer_start, opens_thinking
 
-Message = Mapping[str, Any]
-
+NO_THINKING_SWITCH = "This model has no switch for thinking, so thinking=True changed nothing."
+# For templates that print the date. With today's, seeded runs, caches and adapters would go stale overnight.
+_PROMPT_DATE = datetime(2026, 1, 1)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<pattern>.*?)\1\s*\)""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -18,6 +23,7 @@ class Encoded:
     text: str
     tokens: list[int]
     offsets: list[tuple[int, int]]  # Each token's characters in `text`.
+    warning: str = field(default="", kw_only=True)  # What the template could not do as asked.
 
 
 class Codec:
@@ -58,17 +64,24 @@ class Codec:
         safe, variables = self._defused(messages), self._defused(variables)
         if not self.tokenizer.chat_template:
             return self._encode(_plain_chat(safe), add_special_tokens=True)
-        try:
-            text = self.tokenizer.apply_chat_template(
-                safe, tokenize=False, add_generation_prompt=True, **variables
-            )
-        except Exception as error:  # Templates raise what they like.
-            if len(safe) < 2 or safe[0]["role"] != "system":
-                raise PoragError(f"The model's chat template refuses these messages: {error}") from error
-            # Some templates have no system role.
-            merged = {**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}
-            return self.encode_chat([merged, *safe[2:]], **variables)
-        return self._encode(text, add_special_tokens=False)
+        text = self._render(safe, variables)
+        encoded = self._encode(text, add_special_tokens=False)
+        is_asked = variables.get("enable_thinking") and not opens_thinking(text)
+        if is_asked and text == self._render(safe, {**variables, "enable_thinking": False}):
+            return replace(encoded, warning=NO_THINKING_SWITCH)
+        return encoded
+
+    def _render(self, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        """Some templates need roles that alternate, and some have no system role."""
+        for form in (messages, alternating(messages), alternating(messages, has_system_role=False)):
+            try:
+                template = _with_fixed_date(self.tokenizer.get_chat_template(tools=variables.get("tools")))
+                return self.tokenizer.apply_chat_template(
+                    form, chat_template=template, tokenize=False, add_generation_prompt=True, **variables
+                )
+            except Exception as error:  # Templates raise what they like.
+                refusal = error
+        raise PoragError(f"The model's chat template refuses these messages: {refusal}") from refusal
 
     def _encode(self, text: str, add_special_tokens: bool) -> Encoded:
         with self._lock:
@@ -76,6 +89,11 @@ class Codec:
                 text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False
             )
         return Encoded(text, found["input_ids"], found["offset_mapping"])
+
+
+def _with_fixed_date(template: str) -> str:
+    """In the template's source, since transformers lets no function in as a variable."""
+    return _TODAY.sub(lambda call: repr(_PROMPT_DATE.strftime(call["pattern"])), template)
 
 
 def _plain_chat(messages: Sequence[Message]) -> str:
@@ -86,7 +104,7 @@ def _plain_chat(messages: Sequence[Message]) -> str:
 
 
 class Transcript:
-    """Text that grows a token at a time, in whole characters, and ends at the first stop string."""
+    """Text that grows a token at a time, in whole characters, and ends at the answer's first stop string."""
 
     def __init__(
         self, codec: Codec, stops: Sequence[str] = (), first_stop_char: int = 0, trims: bool = False
@@ -100,6 +118,11 @@ class Transcript:
         self._first_stop_char = first_stop_char
         self._window: list[int] = []  # Decoders treat a first token specially, so old ones lead the new.
         self._num_written = 0
+        self._starts_thinking = False
+
+    def follow(self, prompt: str) -> None:
+        """The prompt may end inside a thought. Text that we open ourselves is no thinking, even there."""
+        self._starts_thinking = opens_thinking(prompt) and not self._first_stop_char
 
     def push(self, token: int) -> None:
         self._window.append(token)
@@ -126,9 +149,8 @@ class Transcript:
         self._num_written = len(self._window)
         text = self.text + new[len(old) :]
         text = text.lstrip() if self._trims else text
-        starts = [
-            text.find(stop, max(self._first_stop_char, len(self.text) - len(stop))) for stop in self._stops
-        ]
+        first = max(self._first_stop_char, answer_start(text, self._starts_thinking))
+        starts = [text.find(stop, max(first, len(self.text) - len(stop))) for stop in self._stops]
         if found := [start for start in starts if start >= 0]:
             text, self.stopped = text[: min(found)], True
         self.text = text  # Assigned once: a stream reads it from another thread.
