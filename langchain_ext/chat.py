@@ -35,7 +35,7 @@ class ChatPorag(HoldsPorag, BaseChatModel):
     each call. Sources and searches are in a reply's `response_metadata`, and citations in `content_blocks`.
     """
 
-    max_retries: int = Field(default=2, ge=0)  # When the engine's queue is full.
+    max_retries: int = Field(default=2, ge=0)  # When the engine's queue is full, or a server says 429.
     streaming: bool = False
     _current_run: Any = None
 
@@ -45,8 +45,9 @@ class ChatPorag(HoldsPorag, BaseChatModel):
             for name in (*BaseChatModel.model_fields, *_OWN_FIELDS)
             if name in settings
         }
-        if settings.pop("api_key", None):
-            warnings.warn("ChatPorag runs locally, so it has no use for api_key.", stacklevel=2)
+        # LangChain's conformance tests, and programs that swap providers, give every model a key.
+        if settings.get("base_url") is None and settings.pop("api_key", None):
+            warnings.warn("Without base_url, ChatPorag has no use for api_key.", stacklevel=2)
         super().__init__(**own, **bind(_renamed(settings if model is None else {"model": model, **settings})))
 
     @property
@@ -158,17 +159,21 @@ class ChatPorag(HoldsPorag, BaseChatModel):
         self, messages: list[BaseMessage], stop: list[str] | None, run: Any, call: Mapping[str, Any]
     ) -> Generator[Event, None, None]:
         for attempt in count():
+            event = None
             try:
-                events = self.rag.stream(to_messages(messages), **self._options(stop, call))
-                yield from output_of(events, run or self._current_run, thinking=True)
+                started = self.rag.stream(to_messages(messages), **self._options(stop, call))
+                with closing(output_of(started, run or self._current_run, thinking=True)) as events:
+                    for event in events:
+                        yield event
                 return
-            except BusyError as error:  # Raised before any event.
-                time.sleep(self._pause(attempt, error))
+            except BusyError as error:
+                time.sleep(self._pause(attempt, error, has_begun=event is not None))
 
     async def _arun(
         self, messages: list[BaseMessage], stop: list[str] | None, run: Any, call: Mapping[str, Any]
     ) -> AsyncGenerator[Event, None]:
         for attempt in count():
+            event = None
             try:
                 started = self.rag.astream(to_messages(messages), **self._options(stop, call))
                 async with aclosing(aoutput_of(started, run or self._current_run, thinking=True)) as events:
@@ -176,10 +181,11 @@ class ChatPorag(HoldsPorag, BaseChatModel):
                         yield event
                 return
             except BusyError as error:
-                await asyncio.sleep(self._pause(attempt, error))
+                await asyncio.sleep(self._pause(attempt, error, has_begun=event is not None))
 
-    def _pause(self, attempt: int, error: BusyError) -> float:
-        if attempt >= self.max_retries:
+    def _pause(self, attempt: int, error: BusyError, has_begun: bool) -> float:
+        """A server can turn a hop's request down in mid-answer. Another try would repeat what was shown."""
+        if has_begun or attempt >= self.max_retries:
             raise error
         return min(0.5 * 2**attempt, 8)
 

@@ -15,6 +15,7 @@ from llama_index.core.base.llms.types import (
     CompletionResponseGen,
     LLMMetadata,
 )
+from llama_index.core.constants import DEFAULT_CONTEXT_WINDOW
 from llama_index.core.llms import CustomLLM
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
 from llama_index.core.llms.function_calling import FunctionCallingLLM
@@ -23,6 +24,7 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field
 
 from porag_integrations import Answer, Event, Porag, PoragError
+from porag_integrations.backends import UNKNOWN_CONTEXT
 from porag_integrations.binding import (
     answer_details,
     bind,
@@ -63,8 +65,9 @@ class PoragLLM(FunctionCallingLLM, CustomLLM):
 
     @property
     def metadata(self) -> LLMMetadata:
+        is_known = self.rag.context_length != UNKNOWN_CONTEXT  # LlamaIndex fills the window it is told of.
         return LLMMetadata(
-            context_window=self.rag.context_length,
+            context_window=self.rag.context_length if is_known else DEFAULT_CONTEXT_WINDOW,
             num_output=resolved(self.rag, self.options).answer_tokens,
             is_chat_model=True,
             is_function_calling_model=True,

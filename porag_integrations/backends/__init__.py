@@ -3,6 +3,16 @@
 from ..engine.meter import Meter
 from ..engine.sampling import Confidence, Sampling
 from .loading import open_backend
-from .protocol import Backend, Generation, Order, Steer
+from .protocol import UNKNOWN_CONTEXT, Backend, Generation, Order, Steer
 
-__all__ = ["Backend", "Confidence", "Generation", "Meter", "Order", "Sampling", "Steer", "open_backend"]
+__all__ = [
+    "UNKNOWN_CONTEXT",
+    "Backend",
+    "Confidence",
+    "Generation",
+    "Meter",
+    "Order",
+    "Sampling",
+    "Steer",
+    "open_backend",
+]

@@ -1,7 +1,8 @@
-"""From `Porag`'s arguments to a back end."""
+"""From `Porag`'s arguments to a back end. An argument that would have no effect there is refused."""
 
 import importlib.util
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from ..engine.loading import load_model
@@ -20,45 +21,54 @@ def open_backend(
     *,
     base_url: str | None,
     api_key: str | None,
-    cuda_graphs: bool,
+    context_length: int | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    cuda_graphs: bool | None,
     max_batch_size: int,
     max_queue_size: int,
-    prefix_cache_bytes: int,
+    prefix_cache_bytes: int | None,
     **loading: Any,
 ) -> Backend:
     check_number("max_batch_size", max_batch_size, 1, 1024, whole=True)
     check_number("max_queue_size", max_queue_size, 0, whole=True)
-    check_number("prefix_cache_bytes", prefix_cache_bytes, 0, whole=True)
+    check_number("prefix_cache_bytes", prefix_cache_bytes, 0, whole=True, optional=True)
+    check_number("context_length", context_length, 1, whole=True, optional=True)
+    for_engine = {"cuda_graphs": cuda_graphs, "prefix_cache_bytes": prefix_cache_bytes}
+    for_server: dict[str, Any] = {
+        "api_key": api_key,
+        "context_length": context_length,
+        "extra_body": extra_body,
+    }
     if base_url is not None:
-        if not cuda_graphs or prefix_cache_bytes != PREFIX_CACHE_BYTES:
-            raise PoragError("The server runs the model, so cuda_graphs and prefix_cache_bytes cannot apply.")
-        return _open_remote(model, base_url, api_key, max_batch_size, max_queue_size, loading)
-    if api_key is not None:
-        raise PoragError("api_key is for a server: pass base_url= too.")
+        _refuse(loading | for_engine, "The server runs the model, so {} cannot apply.")
+        return _remote_backend(model)(model, base_url, max_batch_size, max_queue_size, **for_server)
+    _refuse(for_server, "Only a server takes {}: pass base_url= too.")
     loaded = load_model(model, **loading)
     if isinstance(loaded.backbone, PlainModel):
+        _refuse(for_engine, "This model runs on transformers' own cache, so {} cannot apply.")
         warnings.warn(loaded.backbone.notice, stacklevel=1)
-        if prefix_cache_bytes not in (0, PREFIX_CACHE_BYTES):
-            warnings.warn("This model keeps no prefixes, so prefix_cache_bytes cannot apply.", stacklevel=1)
         return PlainBackend(loaded, max_batch_size, max_queue_size)
+    if cuda_graphs and loaded.backbone.device.type != "cuda":
+        raise PoragError(f"The model runs on {loaded.backbone.device}, so cuda_graphs cannot apply.")
     return NativeBackend(
         loaded,
-        cuda_graphs=cuda_graphs,
+        cuda_graphs=cuda_graphs is None or cuda_graphs,
         max_batch_size=max_batch_size,
         max_queue_size=max_queue_size,
-        prefix_cache_bytes=prefix_cache_bytes,
+        prefix_cache_bytes=PREFIX_CACHE_BYTES if prefix_cache_bytes is None else prefix_cache_bytes,
     )
 
 
-def _open_remote(
-    model: Any, base_url: str, api_key: str | None, batch_size: int, queue_size: int, loading: dict[str, Any]
-) -> Backend:
-    if given := [name for name, value in loading.items() if value not in (None, "auto")]:
-        raise PoragError(f"The server loads the model, so {', '.join(given)} cannot apply.")
+def _refuse(arguments: Mapping[str, Any], message: str) -> None:
+    if given := [name for name, value in arguments.items() if value not in (None, "auto")]:
+        raise PoragError(message.format(", ".join(given)))
+
+
+def _remote_backend(model: Any) -> Any:
     if not isinstance(model, str | None):
         raise PoragError(f"With base_url, model is a name that the server knows, not {type(model).__name__}.")
     if importlib.util.find_spec("openai") is None:
         raise MissingExtraError("A server as the back end", "remote")
     from .remote import RemoteBackend
 
-    return RemoteBackend(model, base_url, api_key, batch_size, queue_size)
+    return RemoteBackend

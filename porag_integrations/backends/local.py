@@ -49,6 +49,9 @@ class LocalBackend:
 
     def _settings(self, order: Order) -> dict[str, Any]:
         """The fields of a `Sequence` that need nothing but logits."""
+        order.transcript.follow(order.prompt.text)
+        if order.prompt.warning:
+            order.warn(order.prompt.warning)
         return {
             "prompt": order.prompt.tokens,
             "sampling": order.sampling,

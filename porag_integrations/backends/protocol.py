@@ -7,6 +7,7 @@ look inside   `confidences`, `attention` and `hidden_states` of a generation
 """
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from ..engine.meter import Meter
 from ..engine.sampling import Confidence, Sampling
 from ..engine.sequence import Eviction
 from ..text.codec import Codec, Encoded, Transcript
+
+UNKNOWN_CONTEXT = 10**9  # The `context_length` of a server that names none. Its own refusal has to do.
 
 # Given a generation and its next logits [V], returns how to sample that token.
 Steer = Callable[[Any, Tensor], Sampling]
@@ -42,6 +45,7 @@ class Order:
     steer: Steer | None = None
     grammar: Any = None  # From `Backend.compile`. It holds after the first `num_free` tokens of the reply.
     num_free: int = 0
+    warn: Callable[[str], object] = warnings.warn  # Told of whatever could not be done as ordered.
 
 
 class Generation(Protocol):
@@ -61,8 +65,23 @@ class Generation(Protocol):
         """The tokens after the prompt."""
 
     @property
+    def num_prompt_tokens(self) -> int:
+        """For an answer's usage: a server's own count, where it gave one."""
+
+    @property
+    def num_completion_tokens(self) -> int:
+        """Likewise. It includes the lead and `thought`."""
+
+    @property
+    def thought(self) -> str:
+        """A server's thinking, after that of the generation it came `after`. It is in no token and no limit.
+
+        A model in this process thinks within `text`.
+        """
+
+    @property
     def text(self) -> str:
-        """Their text, up to a stop string."""
+        """The text of the tokens after the prompt, up to a stop string."""
 
     @property
     def char_ends(self) -> list[int]:

@@ -106,15 +106,15 @@ OPTIONS = tuple(_flag_of(name, field) for name, field in Options.model_fields.it
 MODEL = (
     Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
     Flag("base_url", str, "An OpenAI-compatible server that runs the model. Key: PORAG_BASE_URL_KEY.", "URL"),
+    Flag("context_length", int, "The server's context in tokens, if it does not name it."),
+    Flag("extra_body", str, "Further fields for each request to the server.", "JSON", parse=_json),
     Flag("tokenizer", str, "A name or folder, if not the model's."),
     Flag("adapter", str, "A PEFT adapter's name or folder."),
     DEVICE,
     Flag("dtype", str, "float32, bfloat16 or float16."),
     Flag("quantization", str, "w8a8 (the default model's on a CPU), nf4, int8 or none.", parse=_unless_none),
     Flag("attention", str, "auto (default), sdpa or flash_attention_2."),
-    Flag(
-        "cuda_graphs", bool, "Decode with CUDA graphs (default).", spelling="--cuda-graphs/--no-cuda-graphs"
-    ),
+    Flag("cuda_graphs", bool, "Default: on, on a CUDA device.", spelling="--cuda-graphs/--no-cuda-graphs"),
     Flag("max_batch_size", int, "The most sequences in one step."),
     Flag("max_queue_size", int, "The most requests that wait."),
     Flag("prefix_cache_bytes", int, "Memory for prompt prefixes that are kept for reuse."),

@@ -78,7 +78,7 @@ def load_model(
 
     if isinstance(backbone, Backbone):
         backbone.flash = pick_flash(attention, backbone.device, backbone.geometry.dtype)
-    elif attention == "flash_attention_2":
+    elif attention != "auto":
         raise PoragError(f"{backbone.notice} So attention={attention!r} cannot apply.")
     return LoadedModel(backbone, tokenizer, name or type(backbone.model).__name__, precision)
 

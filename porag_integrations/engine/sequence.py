@@ -84,6 +84,19 @@ class Sequence:
         return len(self.tokens) - len(self.prompt)
 
     @property
+    def num_prompt_tokens(self) -> int:
+        return len(self.prompt)
+
+    @property
+    def num_completion_tokens(self) -> int:
+        return self.num_output
+
+    @property
+    def thought(self) -> str:
+        """It thinks within `text`."""
+        return ""
+
+    @property
     def text(self) -> str:
         return self.transcript.text if self.transcript else ""
 

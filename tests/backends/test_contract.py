@@ -19,6 +19,11 @@ from tests.scripted import scripted, tiny_rag
 FIRST = "The founder of Zorblax is Mira Quell."
 
 
+class OnParis:
+    def check(self, span):
+        return Signal("paris", "Paris", span.start, 1.0, 0.0) if "Paris" in span.text else None
+
+
 def _model_that_our_engine_refuses():
     shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "head_dim": 8}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
@@ -26,7 +31,12 @@ def _model_that_our_engine_refuses():
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-@pytest.fixture(scope="module", params=["engine", "plain", "vllm", "llamacpp", "ollama"])
+THINKER = {"thought": "Let me see.\n\nParis? No.", "shows": "unopened", "has_switch": False}
+SERVERS = {manner: {"manner": manner} for manner in ("vllm", "llamacpp", "ollama")}
+SERVERS |= {f"thinker on {manner}": {"manner": manner, **THINKER} for manner in ("vllm", "ollama")}
+
+
+@pytest.fixture(scope="module", params=["engine", "plain", *SERVERS])
 def saying(request):
     """A context manager from a reply, or a function of the prompt, to a `Porag` that writes it."""
     if request.param in ("engine", "plain"):
@@ -42,7 +52,7 @@ def saying(request):
 
         yield local
         return
-    with stand_in(request.param) as server:
+    with stand_in(**SERVERS[request.param]) as server:
         rag = Porag(base_url=server.url, grounding="off")
 
         @contextmanager
@@ -68,9 +78,8 @@ def test_limits_and_stop_strings_end_an_answer(saying):
         assert rag.ask("Where?", stop=" born").text == "Mira Quell was"
         for options, reason in (({"max_new_tokens": 3}, "length"), ({"token_budget": 3}, "token_budget")):
             cut = rag.ask("Where?", **options)
-            assert (cut.finish_reason, cut.usage.completion_tokens) == (reason, 3) and RIGHT.startswith(
-                cut.text
-            )
+            assert cut.finish_reason == reason and cut.text and RIGHT.startswith(cut.text)
+            assert cut.usage.completion_tokens > 3 if cut.thinking else cut.usage.completion_tokens == 3
 
 
 def test_a_hop_rewrites_the_draft(saying):
@@ -80,10 +89,6 @@ def test_a_hop_rewrites_the_draft(saying):
 
 
 def test_a_hop_in_the_second_sentence_keeps_the_first(saying):
-    class OnParis:
-        def check(self, span):
-            return Signal("paris", "Paris", span.start, 1.0, 0.0) if "Paris" in span.text else None
-
     with saying(lambda prompt: f"{FIRST} {guess_until_read(prompt)}") as rag:
         events = list(rag.stream(QUESTION, index=TwoHops(), retrieval=Adaptive((OnParis(),), NewQuery())))
     assert "".join(e.text for e in events if e.type == "text") == events[-1].answer.text == f"{FIRST} {RIGHT}"
@@ -130,7 +135,16 @@ def test_what_needs_the_models_insides_runs_or_is_refused_by_name(saying, option
             rag.ask(QUESTION, index=TwoHops(), **options)
 
 
-def test_a_prefix_cache_that_cannot_be_kept_is_named():
-    with pytest.warns(UserWarning) as caught:
-        tiny_rag(model=_model_that_our_engine_refuses(), prefix_cache_bytes=1 << 20)
-    assert any("prefix_cache_bytes cannot apply" in str(warning.message) for warning in caught)
+@pytest.mark.parametrize(
+    "argument",
+    [{"prefix_cache_bytes": 1 << 30}, {"cuda_graphs": True}, {"cuda_graphs": False}, {"attention": "sdpa"}],
+    ids=str,
+)
+def test_what_only_our_engine_has_is_refused_on_transformers_cache(argument):
+    with pytest.raises(PoragError, match=f"{next(iter(argument))}.* cannot apply"):
+        tiny_rag(model=_model_that_our_engine_refuses(), **argument)
+
+
+def test_cuda_graphs_are_refused_on_a_cpu():
+    with pytest.raises(PoragError, match="runs on cpu, so cuda_graphs cannot apply"):
+        tiny_rag(cuda_graphs=True)

@@ -40,3 +40,17 @@ def test_false_stops_a_model_that_has_no_switch():
 def test_thinking_is_refused_where_it_has_no_room():
     with pytest.raises(PoragError, match="no room for thinking"):
         tiny_rag().ask("Where?", thinking=True, answer_style="short")
+
+
+@pytest.mark.parametrize(("ending", "opening"), [("<think>", ""), ("", "<think>")], ids=["template", "model"])
+def test_a_stop_string_holds_only_once_the_thought_has_ended(ending, opening):
+    with scripted(f"{opening}A\nB</think>\n\nOslo\nmore"):
+        answer = rag_with(ending).ask("Where?", answer_style="short", max_new_tokens=64)
+    assert (answer.thinking, answer.text, answer.finish_reason) == ("A\nB", "Oslo", "stop")
+
+
+@pytest.mark.parametrize(("ending", "warns"), [("", True), (SWITCHED, False), ("<think>", False)])
+def test_asking_a_model_without_a_switch_to_think_is_not_passed_over(ending, warns):
+    with scripted("</think>Oslo."):
+        answer = rag_with(ending).ask("Where?", thinking=True)
+    assert any("no switch for thinking" in warning for warning in answer.warnings) == warns

@@ -1,28 +1,59 @@
-"""One order as one streamed request. While it is paused, the server writes on and its chunks wait."""
+"""One order as a streamed request. While it is paused, the server writes on and its chunks wait."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from ...engine.meter import Meter
 from ...engine.sampling import Confidence
-from ...errors import BackendError, PoragError
+from ...errors import BackendError, ContextFullError, PoragError
+from ...text.codec import NO_THINKING_SWITCH
 from ..protocol import Order
-from .codec import Chat, PieceCodec, token_of
-from .server import Server
-from .stream import ChunkReader, Piece
+from .codec import Chat, text_of, token_of
+from .connection import Json
+from .counting import Counter, check_whole, empty_reply
+from .probe import thinking_of
+from .server import Server, Thinking
+from .stream import EchoFilter, Piece, ThoughtFilter, pieces_in, reasoning_in
+
+THINKING_TOKENS = 4096  # On top of the order's own, so that an order of one token gets an answer too.
+_ENDINGS = dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop")
+_ENDINGS |= dict.fromkeys(("length", "max_tokens", "model_length"), "length")
+
+
+@dataclass
+class _Tally:
+    """One request's tokens, as the meter has them: by our count, until the server gives its own."""
+
+    meter: Meter
+    num_read: int = 0
+    num_written: int = 0
+
+    def set(self, num_read: int, num_written: int) -> None:
+        self.meter.prefilled_tokens += num_read - self.num_read
+        self.meter.generated_tokens += num_written - self.num_written
+        self.num_read, self.num_written = num_read, num_written
+
+    def add(self, num_written: int) -> None:
+        self.set(self.num_read, self.num_written + num_written)
 
 
 class RemoteGeneration:
     kv_bytes = 0
 
-    def __init__(self, order: Order, notify: Callable[[], None]) -> None:
+    def __init__(
+        self, order: Order, server: Server, counter: Counter, notify: Callable[[], None], thought: str
+    ) -> None:
+        assert isinstance(order.prompt, Chat)
+        self.thought = thought
         self.prompt, self.sampling = order.prompt.tokens, order.sampling
         self.tokens = [*self.prompt, *order.lead]
         self.num_given = len(self.tokens)
-        self.num_prompt_tokens = len(self.prompt)  # Our estimate, until the server gives its count.
+        self.num_prompt_tokens = len(self.prompt)
         self.confidences: list[Confidence] = []
         self.running = False
         self.finish_reason: str | None = None
@@ -31,7 +62,10 @@ class RemoteGeneration:
         self.until: Callable[[Any], bool] | None = None
         self.request: Future[None] | None = None
         self.resumed = asyncio.Event()
-        self._order, self._notify = order, notify
+        self._order, self._chat, self._notify = order, order.prompt, notify
+        self._server, self._counter, self._url = server, counter, server.connection.url
+        self._tally = _Tally(order.meter)
+        self._has_only_thought = False
         for token in order.lead:
             order.transcript.push(token)
         if order.transcript.stopped:
@@ -40,6 +74,10 @@ class RemoteGeneration:
     @property
     def num_output(self) -> int:
         return len(self.tokens) - len(self.prompt)
+
+    @property
+    def num_completion_tokens(self) -> int:
+        return len(self._order.lead) + self._tally.num_written
 
     @property
     def text(self) -> str:
@@ -59,53 +97,113 @@ class RemoteGeneration:
     def hidden_states(self, start: int, end: int) -> NoReturn:
         raise PoragError("A server does not show the model's hidden states.")
 
-    async def fetch(self, server: Server, client: Any) -> None:
-        """Runs on the back end's event loop. Cancelling it closes the request."""
+    async def fetch(self) -> None:
+        """Runs on the connection's loop. Cancelling it closes the request."""
         left = self._order.deadline - time.monotonic()
         reason, failure = None, None
         try:
             async with asyncio.timeout(None if left == math.inf else left):
-                with server.explained():
-                    reason = await self._read(server, client)
+                reason = await self._answer()
         except TimeoutError:
             reason = "time_limit"
-        except PoragError as error:
+        except Exception as error:  # Whatever it is, the caller must not wait for ever.
             failure = error
         await self.resumed.wait()  # A paused generation must not change under its reader.
         self.finish_reason, self.error = reason, failure
         self._pause()
 
-    async def _read(self, server: Server, client: Any) -> str:
-        order = self._order
-        assert isinstance(order.prompt, Chat)
+    async def _answer(self) -> str:
+        """Returns why it ended. A thought is never sent back, since templates rewrite or refuse it."""
+        server, warn = self._server, self._order.warn
+        server.check_sampling(self.sampling, warn)
+        is_asked = self._chat.thinks and not self._order.lead  # A reply that has begun is done thinking.
+        thinking = await thinking_of(server, is_asked)
+        if is_asked and thinking is Thinking.NONE:
+            warn(NO_THINKING_SWITCH)
+        reason = await self._request(is_asked, thinking)
+        if self._has_only_thought and thinking is Thinking.NONE:  # It did not think the probe worth it.
+            earlier_thought = self.thought
+            reason = await self._request(is_asked, Thinking.MARKED)
+            if self.thought != earlier_thought:
+                server.thinking[is_asked] = Thinking.MARKED
+        if self._has_only_thought and is_asked and not server.always_thinks:
+            warn("The model's thinking took all its tokens, so it answered without thinking.")
+            reason = await self._request(False, Thinking.NONE)
+        if self._has_only_thought:
+            warn("The model's thinking took all its tokens, and no answer followed.")
+            return "length"
+        return reason
+
+    async def _request(self, is_asked: bool, thinking: Thinking) -> str:
+        order, server = self._order, self._server
         # Under a schema, the server writes the JSON alone, and what precedes it is ours.
-        lead = "" if order.grammar is not None else PieceCodec().decode(order.lead)
-        reader, reason = ChunkReader(lead, not server.continues), None
-        async with await client.chat.completions.create(**server.request(order, lead)) as chunks:
-            async for chunk in chunks:
-                if chunk.usage and chunk.usage.prompt_tokens:
-                    server.check_whole(order.prompt, chunk.usage.prompt_tokens)
-                    self.num_prompt_tokens = chunk.usage.prompt_tokens - len(order.lead)
-                    order.meter.prefilled_tokens += chunk.usage.prompt_tokens
-                for choice in chunk.choices:
-                    reason = choice.finish_reason or reason
-                    for piece in reader.read(choice):
-                        await self.resumed.wait()
-                        if self.num_output >= self.max_new_tokens:
-                            return "length"
-                        self._push(piece)
-                        if order.transcript.stopped:
-                            return "stop"
+        lead = "" if order.grammar is not None else text_of(order.lead)
+        chat = server.chat(self._chat.messages, is_asked, lead)
+        # In a new turn, the model may say the lead again.
+        may_echo = lead and not server.continues
+        wanted = order.max_new_tokens - (0 if may_echo else len(order.lead))
+        if thinking is not Thinking.NONE:
+            wanted += THINKING_TOKENS
+        num_prompt_tokens = await self._counter.count(chat, wanted)
+        if (room := server.context_length - num_prompt_tokens) < 1:
+            raise ContextFullError(f"The server's context of {server.context_length:,} tokens is full.")
+        body = chat | server.sampling(self.sampling, min(wanted, room))
+        if order.grammar is not None:
+            schema = {"name": "reply", "schema": order.grammar}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        # A server that cannot tell a thought's end holds the very first token to the schema.
+        thoughts = ThoughtFilter(thinking is Thinking.UNOPENED and order.grammar is None)
+        self._tally = _Tally(order.meter)
+        self._tally.set(num_prompt_tokens, 0)
+        async with server.connection.chunks(body) as chunks:
+            reason = await self._read(chunks, chat, thoughts, EchoFilter(lead, not server.continues))
+        # OpenAI hides the thought, and a reasoning parser its tags: then only the limit shows it.
+        has_thought = bool(thoughts.thought.strip()) or reason == "length"
+        self._has_only_thought = has_thought and not thoughts.has_answer
+        return reason
+
+    async def _read(self, chunks: Any, chat: Json, thoughts: ThoughtFilter, echoes: EchoFilter) -> str:
+        tally, earlier_thought = self._tally, self.thought
+        reason, num_read = None, None
+        async for chunk in chunks:
+            for choice in chunk.choices or ():
+                reason = self._ending(choice) or reason
+                reasoning, written = reasoning_in(choice), pieces_in(choice)
+                answer = thoughts.read(reasoning, written, reason)
+                self.thought = f"{earlier_thought}\n\n{thoughts.thought.strip()}".strip()
+                tally.add(bool(reasoning) + max(len(written) - len(answer), 0))
+                self._notify()
+                for piece in echoes.read(answer, reason):
+                    await self.resumed.wait()
+                    if self.num_output >= self.max_new_tokens:
+                        return "length"
+                    self._push(piece)
+                    if self._order.transcript.stopped:
+                        return "stop"
+            if chunk.usage and (num_read := chunk.usage.prompt_tokens):
+                check_whole(self._server, chat, num_read)
+                tally.set(num_read, chunk.usage.completion_tokens or tally.num_written)
+                self.num_prompt_tokens = num_read - len(self._order.lead)
+        if not tally.num_written and not num_read and (reason is None or num_read == 0):
+            raise empty_reply()
         if reason is None:
-            raise BackendError(f"The server at {server.url} stopped in the middle of its reply.")
-        return "length" if reason == "length" else "stop"
+            raise BackendError(f"The server at {self._url} stopped in the middle of its reply.")
+        return reason
+
+    def _ending(self, choice: Any) -> str | None:
+        """Any ending but the known ones, such as "abort" or "content_filter", leaves half a reply."""
+        if refusal := getattr(choice.delta, "refusal", None):
+            raise BackendError(f"The model at {self._url} refused to answer: {refusal}")
+        if choice.finish_reason and choice.finish_reason not in _ENDINGS:
+            raise BackendError(f"The server at {self._url} cut its reply off: {choice.finish_reason}.")
+        return _ENDINGS.get(choice.finish_reason)
 
     def _push(self, piece: Piece) -> None:
         text, confidence = piece
         self.tokens.append(token_of(text))
         if self._order.observes:
             self.confidences.append(confidence)
-        self._order.meter.generated_tokens += 1
+        self._tally.add(1)
         self._order.transcript.push(self.tokens[-1])
         is_open = self.num_output < self.max_new_tokens and not self._order.transcript.stopped
         if is_open and self.until is not None and self.until(self):

@@ -1,142 +1,95 @@
-"""One server: what it can do, how a request to it is spelled, and what its failures mean."""
+"""One server: what it can do, and how a request to it is spelled."""
 
-import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
-import openai
+from ...engine.sampling import Sampling
+from ...errors import PoragError
+from ...text.roles import Message, alternating
+from ..protocol import UNKNOWN_CONTEXT
+from .connection import Connection, Json
 
-from ...errors import BackendError, ContextFullError, PoragError
-from ..protocol import Order
-from .codec import Chat
-
-CONNECT_SECONDS = 10
-SILENT_SECONDS = 600  # A laptop can take minutes over a long prompt.
-RETRIES = 2
-_UNKNOWN_CONTEXT = 1 << 20  # The server's own refusal then has to do.
 _ALTERNATIVES = 10
-_TOO_LONG = re.compile(r"context.{0,12}(?:size|length|window)|maximum model length|too long", re.I)
 _GO_ON = "Go on with your reply from exactly where it stops. Repeat none of it."
+# Each option, with the fields that can carry it.
+_FILTERS = {
+    "top_k": {"top_k"},
+    "top_p": {"top_p"},
+    "min_p": {"min_p"},
+    "repetition_penalty": {"repetition_penalty", "repeat_penalty"},
+    "presence_penalty": {"presence_penalty"},
+    "frequency_penalty": {"frequency_penalty"},
+}
+
+
+class Thinking(Enum):
+    """What precedes a model's answers."""
+
+    NONE = "nothing"
+    MARKED = "a thought that is in a field of its own, or between two tags, or hidden"
+    UNOPENED = "a thought that only a closing tag shows, since the template wrote the opening one"
 
 
 @dataclass
 class Server:
-    url: str
-    api_key: str
-    model: str | None  # None takes the only one that the server has.
-    context_length: int = _UNKNOWN_CONTEXT
-    is_ollama: bool = False
+    """`probe` fills in what has a default."""
+
+    connection: Connection
+    model: str
+    extra_body: Mapping[str, Any]
+    kind: str = ""  # Such as "ollama", "llamacpp" or "vllm".
+    context_length: int = UNKNOWN_CONTEXT
+    limit_field: str = "max_tokens"
+    unusable: set[str] = field(default_factory=set)  # The fields that it refuses, or ignores.
     gives_probabilities: bool = True
+    has_system_role: bool = True
     continues: bool = True  # Whether it goes on with a half-written reply, or opens a new turn.
+    thinking: dict[bool, Thinking] = field(default_factory=dict)  # By whether thinking is asked for.
 
-    def client(self, kind: Any) -> Any:
-        timeout = openai.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS)
-        return kind(base_url=self.url, api_key=self.api_key, timeout=timeout, max_retries=RETRIES)
+    @property
+    def always_thinks(self) -> bool:
+        return self.thinking.get(False, Thinking.NONE) is not Thinking.NONE
 
-    def probe(self) -> None:
-        """Fill in the fields, with two requests of one token each."""
-        with self.explained(), self.client(openai.OpenAI) as client:
-            listed = {model.id: model.to_dict() for model in client.models.list()}
-            if self.model is None and len(listed) != 1:
-                raise PoragError(f"Name one of the server's models: {', '.join(listed) or 'it has none'}.")
-            self.model = self.model or next(iter(listed))
-            self.is_ollama = any(card.get("owned_by") == "library" for card in listed.values())
+    def chat(self, messages: Sequence[Message], thinks: bool = False, lead: str = "") -> Json:
+        """The fields that decide the prompt. The reply is to go on from `lead`."""
+        turns, fields = alternating(messages, self.has_system_role), dict[str, Any]()
+        if lead and self.continues:
+            turns = alternating([*turns, {"role": "assistant", "content": lead}])
+            fields |= {"continue_final_message": True, "add_generation_prompt": False}
+        elif lead:
+            asked = [{"role": "assistant", "content": lead}, {"role": "user", "content": _GO_ON}]
+            turns = alternating([*turns, *asked])
+        fields["chat_template_kwargs"] = {"enable_thinking": thinks}
+        # For a model that thinks anyway, this would only stop Ollama from telling thought from answer.
+        if self.kind == "ollama" and not thinks and not self.always_thinks:
+            fields["reasoning_effort"] = "none"
+        return {"model": self.model, "messages": turns, **self._usable(fields), **self.extra_body}
 
-            def ask(lead: str) -> Any:
-                asked = Chat("", [], [], [{"role": "user", "content": "Count."}], is_thinking=False)
-                return client.chat.completions.create(**self._chat(asked, lead), max_tokens=1)
-
-            try:
-                first = ask("")
-            except openai.BadRequestError:
-                self.gives_probabilities = False
-                first = ask("")
-            self.gives_probabilities = bool(getattr(first.choices[0].logprobs, "content", None))
-            try:  # Closing a turn and opening another takes three tokens or more.
-                self.continues = ask("1").usage.prompt_tokens - first.usage.prompt_tokens <= 3
-            except (openai.BadRequestError, AttributeError):
-                self.continues = False
-            card: dict[str, Any] = listed.get(self.model) or next(iter(listed.values()), {})
-            self.context_length = card.get("max_model_len") or self._context(client, card) or _UNKNOWN_CONTEXT
-
-    def _context(self, client: Any, card: dict[str, Any]) -> int | None:
-        root = self.url.rstrip("/").removesuffix("/v1")
-        with suppress(openai.APIStatusError, KeyError):
-            if card.get("owned_by") == "llamacpp":
-                return client.get(f"{root}/props", cast_to=object)["default_generation_settings"]["n_ctx"]
-            if self.is_ollama:
-                loaded = client.get(f"{root}/api/ps", cast_to=object)["models"]
-                lengths = {model["name"].removesuffix(":latest"): model["context_length"] for model in loaded}
-                return lengths[str(self.model).removesuffix(":latest")]
-        return None
-
-    def request(self, order: Order, lead: str) -> dict[str, Any]:
-        """The arguments of a streamed completion that goes on from `lead`."""
-        assert isinstance(order.prompt, Chat)
-        sampling, arguments = order.sampling, self._chat(order.prompt, lead)
-        arguments |= {"stream": True, "stream_options": {"include_usage": True}}
-        arguments |= {"max_tokens": order.max_new_tokens - len(order.lead), "top_p": sampling.top_p}
-        arguments |= {
-            "temperature": sampling.temperature,
-            "presence_penalty": sampling.presence_penalty,
-            "frequency_penalty": sampling.frequency_penalty,
-            "seed": zlib.crc32(repr(sampling.key).encode()) >> 1,
-        }
-        # Those that are switched off are sent too, since servers have defaults of their own.
-        arguments["extra_body"] |= {
+    def sampling(self, sampling: Sampling, max_tokens: int) -> Json:
+        """The other fields. Filters that are switched off are sent too, since servers have defaults."""
+        fields = {name: getattr(sampling, name) for name in ("temperature", *_FILTERS)}
+        fields |= {
             "top_k": sampling.top_k or -1,
-            "min_p": sampling.min_p,
-            "repetition_penalty": sampling.repetition_penalty,
             "repeat_penalty": sampling.repetition_penalty,  # llama.cpp's name
+            "seed": zlib.crc32(repr(sampling.key).encode()) >> 1,
+            "stream_options": {"include_usage": True},
         }
-        if order.grammar is not None:
-            schema = {"name": "reply", "schema": order.grammar}
-            arguments["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return arguments
-
-    def _chat(self, chat: Chat, lead: str) -> dict[str, Any]:
-        messages, extra = list(chat.messages), dict[str, Any]()
-        if lead:
-            messages.append({"role": "assistant", "content": lead})
-            if self.continues:
-                extra |= {"continue_final_message": True, "add_generation_prompt": False}
-            else:
-                messages.append({"role": "user", "content": _GO_ON})
-        if chat.is_thinking is not None:
-            extra["chat_template_kwargs"] = {"enable_thinking": chat.is_thinking}
-        if self.is_ollama and chat.is_thinking is False:
-            extra["reasoning_effort"] = "none"
-        arguments: dict[str, Any] = {"model": self.model, "messages": messages, "extra_body": extra}
         if self.gives_probabilities:
-            arguments |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
-        return arguments
+            fields |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
+        return {self.limit_field: max_tokens, **self._usable(fields), **self.extra_body}
 
-    def check_whole(self, chat: Chat, num_read: int) -> None:
-        """Ollama cuts a long prompt without a word. No tokenizer makes fewer tokens than there are words."""
-        num_words = sum(len(message["content"].split()) for message in chat.messages)
-        if 0 < num_read < num_words or num_read >= self.context_length:
-            raise ContextFullError(
-                f"The server read only {num_read:,} tokens of a prompt of {num_words:,} words. "
-                "Give it a longer context (OLLAMA_CONTEXT_LENGTH for Ollama), or lower max_passages."
-            )
+    def check_sampling(self, sampling: Sampling, warn: Callable[[str], object]) -> None:
+        """A filter was the caller's choice, and is refused. A temperature and a seed are always there."""
+        for name, fields in _FILTERS.items():
+            if fields <= self.unusable and getattr(sampling, name) != getattr(Sampling(), name):
+                raise PoragError(f"The server does not take {name}, so it cannot apply.")
+        if "temperature" in self.unusable:
+            warn("The server does not take a temperature, so it samples at its own.")
+        elif "seed" in self.unusable and sampling.temperature > 0:
+            warn("The server does not take a seed, so this sample cannot be repeated.")
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except PoragError:
-            raise
-        except openai.APIStatusError as error:
-            body = error.body
-            cause = str(body.get("message", body) if isinstance(body, dict) else body)[:300]
-            if _TOO_LONG.search(cause):
-                raise ContextFullError(f"The prompt does not fit the server's context: {cause}") from error
-            raise BackendError(f"The server at {self.url} answered {error.status_code}: {cause}") from error
-        except Exception as error:  # In mid-stream, the HTTP library's own errors come through.
-            if "Timeout" in type(error).__name__:
-                raise BackendError(f"The server at {self.url} did not answer in time.") from error
-            cause = str(error.__cause__ or error) or type(error).__name__
-            raise BackendError(f"The connection to the server at {self.url} failed: {cause}") from error
+    def _usable(self, fields: Json) -> Json:
+        return {name: value for name, value in fields.items() if name not in self.unusable}
