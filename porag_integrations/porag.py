@@ -12,7 +12,6 @@ from .answering.plan import Plan
 from .answering.reading import Reading
 from .answering.respond import prepare, respond
 from .backends import open_backend
-from .backends.loading import PREFIX_CACHE_BYTES
 from .errors import PoragError
 from .prompts.conversation import Question
 from .prompts.trained_prompt import load_prompt
@@ -43,16 +42,18 @@ class Porag:
         *,
         base_url: str | None = None,
         api_key: str | None = None,
+        context_length: int | None = None,
+        extra_body: Mapping[str, Any] | None = None,
         tokenizer: Any = None,
         adapter: str | os.PathLike[str] | None = None,
         device: Any = None,
         dtype: Any = None,
         quantization: str | None = None,
         attention: str = "auto",
-        cuda_graphs: bool = True,
+        cuda_graphs: bool | None = None,
         max_batch_size: int = 16,
         max_queue_size: int = 1024,
-        prefix_cache_bytes: int = PREFIX_CACHE_BYTES,
+        prefix_cache_bytes: int | None = None,
         **options: Any,
     ) -> None:
         defaults = Plan(index=index, **options)  # Mistakes show before the model loads.
@@ -60,6 +61,8 @@ class Porag:
             None if base_url is not None and model is DEFAULT_MODEL else model,
             base_url=base_url,
             api_key=api_key,
+            context_length=context_length,
+            extra_body=extra_body,
             tokenizer=tokenizer,
             adapter=adapter,
             device=device,

@@ -83,6 +83,7 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
     reader = Reader() if reply.text in (NO_EVIDENCE, NO_ANSWER) else job.reader
     parts = reader.read(reply.preamble + reply.text)
     if streams:
+        yield from job.stream.think(reply.thought)
         yield from job.stream.show(parts)
 
     shown = [job.conversation.text, *(source.text for source in reply.sources)]
@@ -100,7 +101,7 @@ def respond(job: Job, plan: Plan, streams: bool) -> Program[Answer]:
         usage=_usage(job, reply),
         warnings=job.warnings,
         tool_calls=parts.calls[:1] if plan.parallel_tool_calls is False else parts.calls,
-        thinking=parts.thinking,
+        thinking=parts.thinking or reply.thought,
         tokens=[] if "token probabilities" in job.backend.lacks else parts.within_text(reply.tokens),
         claims=reply.claims,
     )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..backends import Generation, Order, Sampling
@@ -95,6 +96,7 @@ class Branch:
             "deadline": self.deadline,
             "drafter": options.drafter,
             "eviction": eviction,
+            "warn": job.warn,
         }
         if options.logprobs:
             settings["observes"] = True
@@ -117,6 +119,8 @@ class Branch:
         num_before = generation.num_output
         affordable = int(min(order.max_new_tokens, num_before + self.budget.remaining))
         self.job.backend.run(generation, affordable, until)
+        if self.streams:
+            yield from self._show_thought(generation)
         while generation.running and self.streams and (until is None or self.job.shows_drafts):
             text = generation.text
             if until is None:
@@ -129,8 +133,19 @@ class Branch:
         if generation.error is not None:
             raise generation.error
         self.budget.spend(generation.num_output - num_before)
-        if generation.finish_reason == "length" and generation.num_output < order.max_new_tokens:
+        if (
+            generation.finish_reason == "length"
+            and affordable <= generation.num_output < order.max_new_tokens
+        ):
             generation.finish_reason = "token_budget"
+
+    def _show_thought(self, generation: Generation) -> Program[None]:
+        """A server's thinking precedes its first token."""
+        while generation.running and len(generation.tokens) == generation.num_given:
+            thought = generation.thought
+            yield from self.job.stream.think(thought)
+            yield Wait(partial(_has_moved_on, generation, thought))
+        yield from self.job.stream.think(generation.thought)
 
     def show(self, text: str) -> Program[None]:
         """Stream what is new in `text`, which is all of the reply that is committed so far."""
@@ -146,3 +161,11 @@ class Branch:
         with self.started(order) as generation:
             yield from self.decode(order, generation)
         return generation.text.strip()
+
+
+def _has_moved_on(generation: Generation, thought: str) -> bool:
+    return (
+        not generation.running
+        or len(generation.tokens) > generation.num_given
+        or generation.thought != thought
+    )

@@ -22,6 +22,7 @@ class Reply:
     support: float = 0.0  # Its worst claim's score. Unchecked, the share of its words that its sources hold.
     tokens: list[Token] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    thought: str = ""  # A server's thinking, which is no part of `text`.
     # These three are set in a scaler's answers only.
     preamble: str = ""  # The thinking that stood before `text`.
     value: str | None = None  # Its tool calls or its JSON, in one spelling.
