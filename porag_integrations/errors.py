@@ -20,7 +20,7 @@ class BackendError(PoragError):
 
 
 class LoadError(PoragError):
-    """A model for searching or checking is neither on this machine nor within reach."""
+    """A model is damaged, or is neither on this machine nor within reach."""
 
 
 class MissingExtraError(PoragError, ImportError):

@@ -19,23 +19,25 @@ _MAX_ANSWER_TOKENS = 40
 
 
 @lru_cache(maxsize=4)
-def cross_encoder(name: str) -> SharedModel:
+def cross_encoder(name: str, device: str | None = None) -> SharedModel:
     """Kept alive between requests, which hold no model of their own."""
-    return SharedModel.of(name, "CrossEncoder", None)
+    return SharedModel.of(name, "CrossEncoder", device, "checker")
 
 
 @lru_cache(maxsize=4)
-def _tokenizer(name: str) -> Any:
-    with cross_encoder(name).use() as model:
+def _tokenizer(name: str, device: str | None) -> Any:
+    with cross_encoder(name, device).use() as model:
         return plain_tokenizer(model)
 
 
-def entailment(name: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, float]]:
+def entailment(
+    name: str, pairs: Sequence[tuple[str, str]], device: str | None = None
+) -> list[tuple[float, float]]:
     """For each (premise, statement), the probabilities of entailment and of contradiction."""
-    with cross_encoder(name).use() as model:
+    with cross_encoder(name, device).use() as model:
         labels = {label.lower(): place for place, label in model.model.config.id2label.items()}
         logits = np.empty((len(pairs), len(labels)))
-        for group in similar_lengths(model, _tokenizer(name), [" ".join(pair) for pair in pairs]):
+        for group in similar_lengths(model, _tokenizer(name, device), [" ".join(pair) for pair in pairs]):
             batch = [pairs[place] for place in group]
             found = model.predict(
                 batch, batch_size=len(batch), show_progress_bar=False, activation_fn=lambda raw: raw

@@ -113,10 +113,11 @@ def opened_source(source: Given, model: Given, quiet: bool) -> Iterator["Index |
 def load_rag(model: Given, index: Any, quiet: bool, exact: bool = False) -> "Porag":
     """Unless `exact`, a CPU runs the default model in 8 bits. Other models are not measured that way."""
     from ..engine.loading import pick_device
+    from ..kernels import int8
     from ..porag import DEFAULT_MODEL, Porag
 
     is_plain = not exact and not model.keys() & {"model", "base_url", "adapter", "dtype", "quantization"}
-    if is_plain and pick_device(model.get("device")).type == "cpu":
+    if is_plain and pick_device(model.get("device")).type == "cpu" and int8.best_kernel():
         model = {**model, "quantization": "w8a8"}
     if not quiet:
         note(

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import PoragError
+from ..hub import held_back
 from .flags import JsonOption, QuietOption
 from .opening import quiet_models
 from .terminal import note, show, show_json, show_table
@@ -39,7 +40,8 @@ def train_command(
         raise PoragError("Give --docs PATH, or a recipe such as cpu.yaml with data.train=questions.csv.")
     from porag_training import train
 
-    with quiet_models():
+    # TRL reports its use to the hub, and PEFT asks it about the base model at every save.
+    with quiet_models(), held_back():
         report = train(recipe or "docs.yaml", overrides, progress=not quiet)
     from accelerate import PartialState
 

@@ -6,14 +6,15 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from ..errors import MissingExtraError, PoragError, unknown
-from ..kernels import float16, int8
+from ..hub import cached_first
+from ..kernels import float16, int8, mps
 from ..kernels.packing import Prepare, pack_in_place
 from ..text.vocabulary import check_vocabulary
 from .attention import suits_flash
@@ -67,12 +68,16 @@ def load_model(
             raise PoragError("This model was not loaded from a name or folder: pass tokenizer= as well.")
         tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
         precision = str(model.dtype).removeprefix("torch.")
-        backbone = choose_runner(model, borrowed=True)
+        with mps.turn_on(model.device):
+            backbone = choose_runner(model, borrowed=True)
     elif isinstance(model, str | os.PathLike):
         name = os.path.expanduser(os.fspath(model))
+        if quantization == "w8a8" and device in (None, "auto"):
+            device = "cpu"  # Its only one.
         target, chosen_dtype = pick_device(device), _parse_dtype(dtype)
         tokenizer = load_tokenizer(name if tokenizer is None else tokenizer)
-        backbone, precision = _load_and_try(name, adapter, target, chosen_dtype, quantization)
+        with mps.turn_on(target):
+            backbone, precision = _load_and_try(name, adapter, target, chosen_dtype, quantization)
     else:
         raise PoragError(f"model must be a name, a folder or a loaded model, not {type(model).__name__}.")
 
@@ -190,12 +195,14 @@ def _parse_dtype(dtype: str | torch.dtype | None) -> torch.dtype | None:
 def load_tokenizer(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    name = os.fspath(source)
+
+    def load(**options: Any) -> Any:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
         check_vocabulary(tokenizer)
-    except (OSError, ValueError) as error:
-        raise _load_failure("model", source, error) from error
-    return tokenizer
+        return tokenizer
+
+    return cached_first(name, "model", load)
 
 
 def load_weights(
@@ -233,7 +240,10 @@ def _load_in_8_bits(
     if device.type != "cpu" or dtype not in (None, torch.float32):
         raise PoragError('quantization="w8a8" runs on a CPU, in float32. On a GPU use "int8" or "nf4".')
     if int8.best_kernel() is None:
-        return load_weights(name, adapter, device, dtype, None)  # The precision that is reported says so.
+        warnings.warn(
+            "This build of torch has no 8-bit kernel for this CPU: the model runs exact.", stacklevel=2
+        )
+        return load_weights(name, adapter, device, dtype, None)
     model = _from_pretrained(name, dtype="auto")
     if adapter is not None:
         model = _attach_adapter(model, adapter)
@@ -248,22 +258,25 @@ def _load_in_8_bits(
 
 
 def _from_pretrained(name: str, **options: Any) -> Any:
+    return cached_first(name, "model", partial(_as_causal_model, name, **options))
+
+
+def _as_causal_model(name: str, **options: Any) -> Any:
     try:
-        try:
-            return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
-        except ValueError as error:
-            if "Unrecognized configuration class" not in str(error):
-                raise
-        return _from_another_class(name, **options)
-    except (OSError, ValueError, SafetensorError) as error:
-        raise _load_failure("model", name, error) from error
+        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **options)
+    except ValueError as error:
+        if "Unrecognized configuration class" not in str(error):
+            raise
+    return _from_another_class(name, **options)
 
 
 def _from_another_class(name: str, **options: Any) -> Any:
     """transformers files some chat models, such as Mistral 3, only under those that also read pictures."""
     from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModelForImageTextToText
 
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(
+        name, trust_remote_code=False, local_files_only=options["local_files_only"]
+    )
     if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise not_causal(config, "transformers has no such class for it")
     return AutoModelForImageTextToText.from_pretrained(name, trust_remote_code=False, **options)
@@ -300,19 +313,12 @@ def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:
     """Left unmerged: merged weights would not fit float16 exactly."""
     from peft import PeftModel
 
-    try:
-        wrapped = PeftModel.from_pretrained(model, os.path.expanduser(os.fspath(adapter)))
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _load_failure("adapter", adapter, error) from error
+    name = os.path.expanduser(os.fspath(adapter))
+    # By default PEFT reads the weights onto the best device there is, whichever the model is on.
+    load = partial(PeftModel.from_pretrained, model, name, torch_device="cpu")
+    wrapped = cached_first(name, "adapter", load)
     if wrapped.active_peft_config.is_prompt_learning:
         raise PoragError(
             f"Adapter {os.fspath(adapter)!r} is a learned prompt; only weight adapters are supported."
         )
     return wrapped.get_base_model()
-
-
-def _load_failure(kind: str, source: str | os.PathLike[str], error: Exception) -> PoragError:
-    detail = str(error).strip().partition("\n")[0]
-    return PoragError(
-        f"Cannot load {kind} {os.fspath(source)!r}; give a Hugging Face name or a folder. {detail}"
-    )

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..documents.decoding import check_encoding, decode
 from ..errors import MissingExtraError, PoragError
+from ..hub import allowed_if_reachable, held_back
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +72,9 @@ def load_with_datasets(source: str, *arguments: Any, **options: Any) -> list[Any
     except ImportError as error:
         raise MissingExtraError(f"Loading {source}", "eval") from error
     try:
-        return datasets.load_dataset(*arguments, **options).to_list()
+        # Even for a local file, it would report its use.
+        with held_back() if Path(source).exists() else allowed_if_reachable():
+            return datasets.load_dataset(*arguments, **options).to_list()
     except Exception as error:  # Network, Arrow and hub errors share no base class.
         raise PoragError(f"Cannot load the data set {source}: {error}") from error
 

@@ -3,11 +3,12 @@
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
-from ..errors import LoadError
+from ..hub import cached_first
+from ..kernels import mps
 from ..text.vocabulary import check_vocabulary
 
 # The models that were checked against float32 in 8 bits, and whether each needs the Hadamard turn for that.
@@ -29,45 +30,47 @@ class SharedModel:
     _live: ClassVar["weakref.WeakValueDictionary[Hashable, SharedModel]"] = weakref.WeakValueDictionary()
     _registering = threading.Lock()
 
-    def __init__(self, model: Any, class_name: str, device: str | None) -> None:
+    def __init__(self, model: Any, class_name: str, device: str | None, role: str = "") -> None:
+        self._role = role or ("reranker" if class_name == "CrossEncoder" else "embedder")  # For errors.
         self._model, self._class_name, self._device = model, class_name, device
         self._lock = threading.RLock()
 
     @classmethod
-    def of(cls, model: Any, class_name: str, device: str | None) -> "SharedModel":
+    def of(cls, model: Any, class_name: str, device: str | None, role: str = "") -> "SharedModel":
         """`model` is an object, or a name for sentence-transformers' class `class_name` to load."""
-        key = (model, class_name, device) if isinstance(model, str) else id(model)
+        key = (model, class_name, device, role) if isinstance(model, str) else id(model)
         with cls._registering:
-            return cls._live.setdefault(key, cls(model, class_name, device))
+            return cls._live.setdefault(key, cls(model, class_name, device, role))
 
     @contextmanager
     def use(self) -> Iterator[Any]:
         with self._lock:
             if isinstance(self._model, str):
-                self._model = self._load(self._model)
-            yield self._model
+                with mps.turn_on(self._device):
+                    self._model = self._load(self._model)
+            # LangChain's and LlamaIndex's Hugging Face classes keep their model inside.
+            held = (self._model, getattr(self._model, "_client", None), getattr(self._model, "_model", None))
+            with mps.turn_on(next(filter(None, (getattr(one, "device", None) for one in held)), None)):
+                yield self._model
 
     def _load(self, name: str) -> Any:
         import sentence_transformers
+        import torch
 
-        load = partial(getattr(sentence_transformers, self._class_name), device=self._device)
-        return load_named(name, load, "reranker" if self._class_name == "CrossEncoder" else "embedder")
+        # On a Mac's GPU, every search would wait for the language model's step, and hold up the next.
+        device = self._device or ("cpu" if torch.backends.mps.is_available() else None)
+        return load_named(
+            name, partial(getattr(sentence_transformers, self._class_name), device=device), self._role
+        )
 
 
 def load_named(name: str, load: Callable[..., Any], role: str) -> Any:
-    def whole(**options: Any) -> Any:
-        loaded = load(name, **options)
+    def whole(local_files_only: bool) -> Any:
+        loaded = load(name, local_files_only=local_files_only)
         check_vocabulary(getattr(loaded, "tokenizer", loaded))  # The cache may hold the weights alone.
         return quickened(name, loaded)
 
-    # A cached model needs no network, and asking first costs seconds when there is none.
-    with suppress(Exception):
-        return whole(local_files_only=True)
-    try:
-        return whole()
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise LoadError(f"Cannot load the {role} {name!r}: {cause}") from error
+    return cached_first(name, role, whole)
 
 
 def quickened(name: str, model: Any) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PoragError
+from ..hub import optional_file
 
 FILE = "porag_prompt.json"
 FORMAT = 1  # It also stands for the wording in prompts.py, which such an adapter must go on getting.
@@ -20,11 +21,9 @@ def save_prompt(folder: str | os.PathLike[str], options: Mapping[str, Any]) -> N
 
 def load_prompt(adapter: str | None) -> dict[str, Any]:
     """From a folder or a hub repository. An adapter without the file gets no defaults."""
-    from transformers.utils import cached_file
-
     if adapter is None:
         return {}
-    file = cached_file(os.path.expanduser(adapter), FILE, _raise_exceptions_for_missing_entries=False)
+    file = optional_file(adapter, FILE)
     if file is None:
         return {}
     try:

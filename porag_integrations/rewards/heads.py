@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..backends import Generation
 from ..errors import PoragError
+from ..hub import optional_file
 from .cues import NUM_CUES, Cues
 
 FILE = "reward_heads.safetensors"
@@ -88,9 +89,7 @@ class RewardHeads(nn.Module):
     @classmethod
     def beside(cls, adapter: str | None, hidden_size: int) -> "RewardHeads | None":
         """The heads in an adapter's folder or hub repository, if it has any."""
-        from transformers.utils import cached_file
-
         if adapter is None:
             return None
-        file = cached_file(os.path.expanduser(adapter), FILE, _raise_exceptions_for_missing_entries=False)
+        file = optional_file(adapter, FILE)
         return None if file is None else cls.load(file, hidden_size)

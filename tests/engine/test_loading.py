@@ -97,12 +97,12 @@ def test_a_borrowed_model_is_left_as_it_was():
 
 
 def test_what_cannot_load_is_named(tmp_path):
-    with pytest.raises(PoragError, match=r"Cannot load model .*missing"):
+    with pytest.raises(PoragError, match=r"Cannot load the model .*missing"):
         Porag(tmp_path / "missing")
-    with pytest.raises(PoragError, match="Cannot load adapter"):
+    with pytest.raises(PoragError, match="Cannot load the adapter"):
         Porag(save(tmp_path), adapter=tmp_path / "missing")
     (weights := tmp_path / "model.safetensors").write_bytes(weights.read_bytes()[:2000])
-    with pytest.raises(PoragError, match="Cannot load model"):
+    with pytest.raises(PoragError, match="Cannot load the model"):
         Porag(tmp_path)
     with pytest.raises(PoragError, match="dtype cannot apply"):
         tiny_rag(dtype="float16")
