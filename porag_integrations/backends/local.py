@@ -6,6 +6,7 @@ from typing import Any
 from ..engine.constraint import Grammar, Grammars
 from ..engine.loading import LoadedModel, end_tokens_of
 from ..engine.turns import Turns
+from ..kernels import mps
 from ..text.codec import Codec
 from .protocol import Order
 
@@ -20,6 +21,7 @@ class LocalBackend:
         self.name = loaded.name
         self.codec = Codec(loaded.tokenizer)
         self.context_length = backbone.context_length
+        self.encoder_device = None if mps.is_mps(backbone.device) else str(backbone.device)
         self.max_batch_size = engine.max_batch_size
         self.num_layers: int = getattr(backbone.config, "num_hidden_layers", 0)
         self.hidden_size: int = getattr(backbone.config, "hidden_size", 0)

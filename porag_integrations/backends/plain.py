@@ -46,7 +46,7 @@ class PlainSequence(Sequence):
 
 class PlainEngine(Turns[PlainSequence]):
     def __init__(self, model: PlainModel, max_batch_size: int, max_queue_size: int) -> None:
-        super().__init__(max_batch_size, max_queue_size)
+        super().__init__(model.device, max_batch_size, max_queue_size)
         self._model = model
 
     def _step(self) -> None:

@@ -111,6 +111,7 @@ class Backend(Protocol):
     max_batch_size: int
     num_layers: int
     hidden_size: int
+    encoder_device: str | None  # Where the checker runs. None leaves the choice to it.
     lacks: frozenset[str]  # Of "attention", "hidden states", "a cache", "logits" and "token probabilities".
     sampling_defaults: Mapping[str, Any]  # The checkpoint's own filters, such as top_p.
 

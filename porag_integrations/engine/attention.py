@@ -42,12 +42,16 @@ def by_flash(
     return flash(*tensors, softmax_scale=scale, causal=True, window_size=reach, **options)
 
 
-def attend_to_chain(query: Tensor, entries: Tensor, scale: float) -> Tensor:
-    """As `attend`, where each query sees the slots up to its own. No mask is built, so flash can serve."""
+def chain_mask(num_queries: int, num_slots: int) -> Tensor:
+    """Each query sees the slots up to its own. torch reserves a tensor for it, so build it once a step."""
     from torch.nn.attention.bias import causal_lower_right
 
-    mask = causal_lower_right(query.shape[2], entries.shape[3])
-    return scaled_dot_product_attention(query, entries[0], entries[1], mask, scale=scale, enable_gqa=True)
+    return causal_lower_right(num_queries, num_slots)
+
+
+def has_flash_sdpa(device: torch.device, dtype: torch.dtype) -> bool:
+    """In a build without it, as on Windows, grouped heads would fall to a kernel that holds every score."""
+    return suits_flash(device, dtype) and torch.backends.cuda.is_flash_attention_available()
 
 
 def suits_flash(device: torch.device, dtype: torch.dtype) -> bool:

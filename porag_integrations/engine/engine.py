@@ -28,7 +28,7 @@ class Engine(Turns[Sequence]):
         prefix_cache_bytes: int = 1 << 30,
         cuda_graphs: bool = True,
     ) -> None:
-        super().__init__(max_batch_size, max_queue_size)
+        super().__init__(backbone.device, max_batch_size, max_queue_size)
         self.backbone = backbone
         self.scheduler = Scheduler(backbone, max_batch_size, prefix_cache_bytes)
         self.static = StaticStep(backbone) if cuda_graphs and backbone.device.type == "cuda" else None

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..kernels import mps
+
 _model_locks: weakref.WeakKeyDictionary[torch.nn.Module, threading.RLock] = weakref.WeakKeyDictionary()
 
 
@@ -60,7 +62,8 @@ class LocalModel:
         """Hold the model, without dropout or gradients."""
         # Inference mode is faster, but a buffer that is made under it could not be trained again.
         no_gradients = torch.no_grad() if self.borrowed else torch.inference_mode()
-        with self._lock, no_gradients, nullcontext() if self.device.type == "cpu" else _without_cudnn:
+        kernels = nullcontext() if self.device.type == "cpu" else _without_cudnn
+        with mps.turn_on(self.device), self._lock, no_gradients, kernels:
             # A new adapter is in training mode even on a model that is not.
             training = [m for m in self.model.modules() if m.training] if self.borrowed else []
             for module in training:
@@ -78,9 +81,10 @@ class LocalModel:
         weights = [weight for weight in self.model.parameters() if not weight.is_meta]
         # Writes through `.data` leave the version counter alone, so sample the values too.
         samples: dict[torch.device, list[Tensor]] = defaultdict(list)
-        for weight in weights:
-            samples[weight.device].append(weight.data.reshape(-1)[:: weight.numel() // 7 + 1].float())
-        values = [value for group in samples.values() for value in torch.cat(group).tolist()]
+        with mps.turn_on(self.device):
+            for weight in weights:
+                samples[weight.device].append(weight.data.reshape(-1)[:: weight.numel() // 7 + 1].float())
+            values = [value for group in samples.values() for value in torch.cat(group).tolist()]
         adapters = [
             (tuple(m.active_adapters), m.disable_adapters, m.merged, repr(getattr(m, "scaling", None)))
             for m in self.model.modules()

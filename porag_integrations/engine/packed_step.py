@@ -1,6 +1,7 @@
 """A forward pass over any mix of prefill and decode work, laid end to end with no padding."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 
 import torch
@@ -84,7 +85,7 @@ class _CacheReader:
         self._is_chain = work.is_chain
         self._flash = backbone.flash if self._is_chain and not (cache.has_holes or work.gap) else None
         self._biases: dict[int | None, Tensor] = {}
-        self._has_flash_sdpa = attention.suits_flash(self._geometry.device, self._geometry.dtype)
+        self._has_flash_sdpa = attention.has_flash_sdpa(self._geometry.device, self._geometry.dtype)
 
     def attend(self, layer: int, query: Tensor, entries: Tensor) -> Tensor:
         """Store `entries` [2,1,Hkv,T,D] and answer `query` [1,H,T,D] in the same shape."""
@@ -99,14 +100,21 @@ class _CacheReader:
         if self._flash is not None and (window is None or self._cache.positions is None):
             return attention.by_flash(self._flash, query, used, scale, window).transpose(1, 2)
         unmasked = window is None and not self._cache.has_holes
-        if unmasked and self._size > 1 and self._start == 0 and self._is_chain:
+        is_open_chain = unmasked and self._size > 1 and self._is_chain
+        if is_open_chain and self._start == 0 and (self._has_flash_sdpa or geometry.device.type != "cuda"):
             return scaled_dot_product_attention(
                 query, used[0], used[1], scale=scale, is_causal=True, enable_gqa=True
             )
-        if unmasked and self._size > 1 and self._is_chain and self._has_flash_sdpa:
-            return attention.attend_to_chain(query, used, scale)
+        if is_open_chain and self._has_flash_sdpa:
+            return scaled_dot_product_attention(
+                query, used[0], used[1], self._chain_mask, scale=scale, enable_gqa=True
+            )
         bias = None if unmasked and self._size == 1 else self._bias(layer, window)
         return attention.attend(query, used, bias, geometry, layer)
+
+    @cached_property
+    def _chain_mask(self) -> Tensor:
+        return attention.chain_mask(self._size, self._end)
 
     def _bias(self, layer: int, window: int | None) -> Tensor:
         """An additive mask, [1, Hkv or 1, G*T, slots]."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import PoragError
+from ..kernels import mps
 from ..text.codec import Transcript
 from . import tap
 from .cache import KVCache
@@ -115,13 +116,14 @@ class Sequence:
 
     def attention(self, layer: int, start: int, end: int) -> Tensor:
         assert self.cache is not None
-        queries = tap.recent_queries(self.cache, start, end, layer)
-        with self.cache.staying:
-            return tap.position_rows(self.cache, layer, queries, start)
+        with mps.turn_on(self.cache.geometry.device), self.cache.staying:
+            queries = tap.recent_queries(self.cache, start, end, layer)
+            return mps.handed_out(tap.position_rows(self.cache, layer, queries, start))
 
     def hidden_states(self, start: int, end: int) -> Tensor:
         assert self.cache is not None
-        return torch.stack(self.cache.pooled[start:end])
+        with mps.turn_on(self.cache.geometry.device):
+            return mps.handed_out(torch.stack(self.cache.pooled[start:end]))
 
     def extend(self, logits: Tensor) -> int:
         """Choose the next token from its logits [V], and notice an end or a pause."""
@@ -129,7 +131,7 @@ class Sequence:
         if peak is not None and peak.logits is not logits:
             peak = None
         check_finite(peak.height if peak else float(logits.max()))
-        sampling = self.steer(self, logits) if self.steer else self.sampling
+        sampling = self.steer(self, mps.handed_out(logits)) if self.steer else self.sampling
         allowed = self.constrain(logits, self.output) if self.constrain else logits
         if peak and allowed is logits and _takes_the_peak(sampling):
             token = peak.token

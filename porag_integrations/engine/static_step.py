@@ -45,6 +45,7 @@ class StaticStep:
         self._new_recorder = new_recorder
         self._recorder = new_recorder()
         self._buckets: dict[tuple[int, int, int], _Bucket] = {}
+        self._outputs: dict[int, list[Tensor]] = {}  # By rows x width, for all the buckets of that size.
         self._weights: Hashable = None
         self._too_large = math.inf  # The fewest rows x slots for which memory ran out.
         self._steps_to_retry = 0
@@ -106,7 +107,7 @@ class StaticStep:
 
     def _drop_graphs(self) -> None:
         with CAPTURING:
-            self._buckets, self._recorder = {}, self._new_recorder()
+            self._buckets, self._outputs, self._recorder = {}, {}, self._new_recorder()
 
     def _row_length(self, batch: Sequence[Work]) -> int:
         """A change moves every cache, so the present length stays for as long as it serves."""
@@ -134,7 +135,10 @@ class StaticStep:
                 # Recorded on other tokens, so that a replay that does nothing fails the check.
                 fixed = inputs.to(device, copy=True)
                 fixed[..., 0] = fixed[..., 0] == 0
-                compute = partial(self._compute, fixed, self.arena.rows(num_rows))
+                arena, num_tokens = self.arena.rows(num_rows), num_rows * width
+                if num_tokens not in self._outputs:
+                    self._outputs[num_tokens] = [output.flatten() for output in self._compute(fixed, arena)]
+                compute = partial(self._compute_into, fixed, arena, self._outputs[num_tokens])
                 self._buckets[shape] = _Bucket(fixed, self._recorder(compute))
             bucket = self._buckets[shape]
             bucket.inputs.copy_(inputs)
@@ -146,6 +150,12 @@ class StaticStep:
             tapped = queries[row, size - work.num_tapped : size]
             outcomes.append(Outcome(logits[row, :size], tapped, hidden[row, :, :size]))
         return outcomes
+
+    def _compute_into(self, inputs: Tensor, arena: Tensor, buffers: list[Tensor]) -> Outputs:
+        """Otherwise each graph would keep outputs of its own."""
+        pairs = zip(buffers, self._compute(inputs, arena), strict=True)
+        logits, queries, hidden = (buffer.view(output.shape).copy_(output) for buffer, output in pairs)
+        return logits, queries, hidden
 
     def _compute(self, inputs: Tensor, arena: Tensor) -> Outputs:
         """The recorded part: no branch on a value, and no copy to the host."""

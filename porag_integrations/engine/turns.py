@@ -11,7 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
+import torch
+
 from ..errors import BusyError, PoragError
+from ..kernels import mps
 from .sequence import Sequence
 
 S = TypeVar("S", bound=Sequence)
@@ -20,7 +23,8 @@ S = TypeVar("S", bound=Sequence)
 class Turns(ABC, Generic[S]):
     """An engine, less its step. Only one thread at a time is ever in `_step` or `_free`."""
 
-    def __init__(self, max_batch_size: int, max_queue_size: int) -> None:
+    def __init__(self, device: torch.device, max_batch_size: int, max_queue_size: int) -> None:
+        self._device = device
         self.max_batch_size = max_batch_size
         self.max_queue_size = max_queue_size
         self.running: list[S] = []
@@ -70,7 +74,7 @@ class Turns(ABC, Generic[S]):
                 if ready():
                     return
                 self._stepping = True
-            with self._turn():
+            with self._turn(), mps.turn_on(self._device):
                 self._step()
 
     def release(self, sequence: S) -> None:
@@ -89,7 +93,7 @@ class Turns(ABC, Generic[S]):
         try:
             yield
         finally:
-            with self._changed:
+            with mps.turn_on(self._device), self._changed:
                 while self._released:
                     released = self._released.popleft()
                     released.yields = True

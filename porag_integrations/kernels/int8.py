@@ -57,7 +57,9 @@ def _prepack(weights: Tensor, scales: Tensor, engine: str) -> object:
             try:
                 return torch.ops.quantized.linear_prepack(quantized, None)
             finally:
-                torch.backends.quantized.engine = previous
+                # A Mac starts with the engine "none", which torch refuses to go back to.
+                if previous in torch.backends.quantized.supported_engines:
+                    torch.backends.quantized.engine = previous
     return torch.ops.quantized.linear_prepack(quantized, None)  # Slow, so other threads may pack meanwhile.
 
 

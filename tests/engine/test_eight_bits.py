@@ -30,10 +30,11 @@ def logits_of(rag, tokens):
         return rag._backend.engine.backbone.model(torch.tensor([tokens])).logits[0]
 
 
-@pytest.mark.parametrize("kernel", [int8.VNNI, int8.AVX2, int8.PORTABLE], ids=lambda kernel: kernel.name)
+# Those that this CPU has.
+@pytest.mark.parametrize(
+    "kernel", [*filter(int8.is_right, (int8.VNNI, int8.AVX2, int8.PORTABLE))], ids=lambda kernel: kernel.name
+)
 def test_a_huge_channel_costs_no_precision_and_the_batch_changes_nothing(kernel):
-    if not int8.is_right(kernel):
-        pytest.skip("this CPU lacks the kernel")
     generator = torch.Generator().manual_seed(0)
     weight, bias, inputs = (torch.randn(size, generator=generator) for size in ((96, 256), (96,), (5, 256)))
     inputs[:, 7], weight[:, 7] = 40, 0

@@ -159,11 +159,26 @@ def test_no_step_mixes_in_a_tensor_of_the_host(family):
         assert [outcome.logits.shape for outcome in outcomes] == [(3, 259), (1, 259)]
 
 
-def test_later_prefill_chunks_need_no_mask(monkeypatch):
+@pytest.mark.parametrize("is_built_with_flash", [True, False])
+def test_a_later_prefill_chunk_takes_torchs_flash_kernel_only_if_it_exists(monkeypatch, is_built_with_flash):
+    engine, prompt = engine_for(), random_tokens(600)
     monkeypatch.setattr(attention, "suits_flash", lambda device, dtype: True)
-    monkeypatch.setattr(attention, "bias_of", None)
-    prompt = random_tokens(600)
-    assert generate(engine_for(), prompt, 4).output == tiny.reference(tiny.model(), prompt, 4)
+    monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: is_built_with_flash)
+    monkeypatch.setattr(attention, "bias_of", biases := Mock(wraps=attention.bias_of))
+    monkeypatch.setattr(attention, "chain_mask", masks := Mock(wraps=attention.chain_mask))
+    assert generate(engine, prompt, 4).output == tiny.reference(tiny.model(), prompt, 4)
+    assert (masks.called, biases.called) == (is_built_with_flash, not is_built_with_flash)
+    assert len({call.args for call in masks.call_args_list}) == masks.call_count  # Not one for each layer.
+
+
+def test_graphs_of_one_size_share_their_outputs():
+    backbone = Backbone(tiny.model())
+    static = StaticStep(backbone, lambda: lambda compute: compute)
+    batch = [decoding(backbone, Draft())]
+    first, second = (static._replay(batch, shape)[0] for shape in ((2, 1, 256), (1, 2, 256)))
+    assert len(static._buckets) == 2
+    for name in ("logits", "queries", "hidden"):
+        assert len({getattr(outcome, name).untyped_storage().data_ptr() for outcome in (first, second)}) == 1
 
 
 def test_the_work_outside_a_graph_does_not_grow_with_the_layers():

@@ -25,6 +25,7 @@ _OUR_FIELDS = {"model", "messages", "stream", "n", "max_tokens", "max_completion
 
 class RemoteBackend:
     num_layers = hidden_size = 0
+    encoder_device: str | None = None
 
     def __init__(
         self,
