@@ -140,7 +140,9 @@ class Porag:
         """
         for name in options:
             check_choice("option of check:", name, ("index", "where", "max_passages", "checker"))
-        return check_text(text, passages, question, self._defaults.updated(options))
+        return check_text(
+            text, passages, question, self._defaults.updated(options), self._backend.encoder_device
+        )
 
     async def aask(self, question: Question, **options: Any) -> Answer:
         done = [event async for event in self.astream(question, **options)][-1]

@@ -13,7 +13,9 @@ from .plan import Plan
 MAX_TEXT_CHARS = 100_000
 
 
-def check_text(text: str, passages: Iterable[Any] | None, question: str, options: Plan) -> list[Claim]:
+def check_text(
+    text: str, passages: Iterable[Any] | None, question: str, options: Plan, device: str | None = None
+) -> list[Claim]:
     """Against `passages`, or else against what a search for each claim finds."""
     if not isinstance(text, str) or not isinstance(question, str):
         raise PoragError("The text to check, and its question, must be strings.")
@@ -23,7 +25,7 @@ def check_text(text: str, passages: Iterable[Any] | None, question: str, options
         raise PoragError("There is nothing to check the text against: pass passages=, or an index.")
     given = None if passages is None else _as_passages(passages)
     library = Library(options.index, options.where)
-    judge = Judge(options.checker_policy, refuse_to_go_on)
+    judge = Judge(options.checker_on(device), refuse_to_go_on)
     claims = []
     for statement in find_statements(text, question):
         query = f"{statement.text} {statement.about}".strip()

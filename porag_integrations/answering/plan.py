@@ -1,6 +1,7 @@
 """Options with their policies looked up, and checked against each other."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +50,10 @@ class Plan(Options, frozen=True):
         if isinstance(self.checker, Checker) and not isinstance(self.checker, type):
             return self.checker
         raise PoragError(f"checker must be a model's name or have a check method, not {self.checker!r:.100}.")
+
+    def checker_on(self, device: str | None) -> Checker:
+        checker = self.checker_policy
+        return replace(checker, device=checker.device or device) if type(checker) is Entailment else checker
 
     @property
     def is_grounded(self) -> bool:

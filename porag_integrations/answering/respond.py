@@ -58,7 +58,10 @@ def prepare(backend: Backend, heads: RewardHeads | None, question: Question, pla
     reader = Reader([tool["name"] for tool in plan.offered_tools], starts_thinking)
     job = Job(backend, conversation, plan, plan.retention, reader, library, heads)
     if plan.is_grounded and not conversation.is_small_talk:
-        job.judge = Judge(plan.checker_policy, refuse_to_go_on if plan.grounding == "strict" else job.warn)
+        job.judge = Judge(
+            plan.checker_on(backend.encoder_device),
+            refuse_to_go_on if plan.grounding == "strict" else job.warn,
+        )
     if plan.forced_tools:
         opening, schema = dialect_of(backend.codec).opening(plan.forced_tools)
         job.opening, job.grammar = tuple(backend.codec.encode(opening)), backend.compile(schema)

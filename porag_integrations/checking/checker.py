@@ -42,6 +42,7 @@ class Entailment(Checked):
 
     model: str = ENTAILMENT_MODEL
     threshold: Share = 0.5
+    device: str | None = None  # By default, that of the language model.
 
     def check(self, statement: Statement, passages: Sequence[Passage]) -> Verdict:
         premise = find_premise(statement, passages)
@@ -75,7 +76,7 @@ class Entailment(Checked):
         is_chain = _is_chain(text, premise)
         reads_closest = len(premise) > 1 and closeness >= 0.5 and not is_chain
         premises = [whole, in_words([closest])] if reads_closest else [whole]
-        readings = entailment(self.model, [(premise_text, text) for premise_text in premises])
+        readings = entailment(self.model, [(premise_text, text) for premise_text in premises], self.device)
         entailed, contradicted = max(entailed for entailed, _ in readings), readings[0][1]
 
         missing = said - word_terms(whole)

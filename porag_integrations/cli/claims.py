@@ -52,7 +52,7 @@ def check_command(
     if not text.strip():
         raise PoragError("The text is empty.")
     with quiet_models(), opened_source(source, model, quiet) as index:
-        claims = check_text(text, None, question, Plan(index=index, **options))
+        claims = check_text(text, None, question, Plan(index=index, **options), model.get("device"))
     if as_json:
         show_json([asdict(claim) for claim in claims])
     elif claims:
