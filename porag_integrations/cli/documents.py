@@ -10,7 +10,7 @@ from ..errors import BusyError, PoragError
 from .flags import (
     DEVICE,
     READING,
-    RERANKER,
+    SOURCE,
     STORAGE,
     WALK,
     WHERE,
@@ -22,7 +22,7 @@ from .flags import (
     refuse,
     with_flags,
 )
-from .opening import add_files, counted, no_text_in, open_index, quiet_models, require_passages
+from .opening import add_files, check_source, counted, no_text_in, open_index, opened_source, quiet_models
 from .terminal import note, place_of, short_path, show, show_json
 
 if TYPE_CHECKING:
@@ -127,22 +127,25 @@ def _show_check(report: "CheckReport", as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-@with_flags(storage=(WHERE, *STORAGE, RERANKER, DEVICE))
+@with_flags(source=SOURCE, model=(DEVICE,), options=(WHERE,))
 def search_command(
     query: Annotated[str, typer.Argument(metavar="QUERY")],
     *,
-    location: IndexOption,
     k: Annotated[int, typer.Option("-k", help="How many passages.")] = 4,
     mode: Annotated[str, typer.Option(help="hybrid, vector or keyword.")] = "hybrid",
     as_json: JsonOption = False,
-    storage: Given,
+    quiet: QuietOption = False,
+    source: Given,
+    model: Given,
+    options: Given,
 ) -> None:
     """Show the passages that best match a query."""
-    where = storage.pop("where", None)
-    with open_index(location, storage, create=False) as index:
-        require_passages(index)
-        with quiet_models():
-            passages = index.search(query, k, where, mode=mode)
+    if not source.keys() & {"docs", "index"}:
+        raise PoragError("Give --docs PATH or --index DIR.")
+    check_source(source, options)
+    with quiet_models(), opened_source(source, model, quiet) as index:
+        assert index is not None
+        passages = index.search(query, k, options.get("where"), mode=mode)
     if as_json:
         show_json([asdict(passage) for passage in passages])
         return

@@ -37,6 +37,9 @@ def serve_command(
     api_key: Annotated[
         str | None, typer.Option(envvar="PORAG_API_KEY", help="What clients must send.")
     ] = None,
+    is_public: Annotated[
+        bool, typer.Option("--public", help="Let anyone who can reach --host in, without a key.")
+    ] = False,
     name: Annotated[str | None, typer.Option(help="The model's name for clients.")] = None,
     drain_seconds: Annotated[int, typer.Option(min=0, help="How long shutdown waits for answers.")] = 60,
     opens: Annotated[bool, typer.Option("--open", help="Show the page in a browser.")] = False,
@@ -46,7 +49,10 @@ def serve_command(
             "--allow-origin", metavar="URL", help="A web site that may call the server. Repeatable."
         ),
     ] = None,
-    hide_paths: Annotated[bool, typer.Option("--hide-paths", help="Keep file paths out of replies.")] = False,
+    hide_paths: Annotated[
+        bool | None,
+        typer.Option("--hide-paths/--show-paths", help="In replies. Default: shown only on this machine."),
+    ] = None,
     log_questions: Annotated[bool, typer.Option("--log-questions", help="Log each question.")] = False,
     quiet: QuietOption = False,
     source: Given,
@@ -68,14 +74,15 @@ def serve_command(
     server_limits = ServerLimits(**limits)
     import uvicorn
 
+    is_local = _is_loopback(host)
+    if is_public and (is_local or api_key is not None):
+        raise PoragError("--public cannot apply on loopback, or with an API key.")
+    if not is_local and api_key is None and not is_public:
+        raise PoragError(
+            f"Anyone who can reach {host} could read your documents. Set --api-key, or pass --public."
+        )
     with _bound(host, port) as listener, quiet_models(), opened_source(source, model, quiet) as index:
         address, port = listener.getsockname()[:2]
-        is_local = ipaddress.ip_address(address).is_loopback
-        if not is_local and api_key is None:
-            note(
-                "Warning: anyone who can reach this port can read your documents. Set --api-key.",
-                color="yellow",
-            )
         rag = load_rag({"max_queue_size": _QUEUE_SIZE, **model, **options}, index, quiet)
         hosts = dict.fromkeys([*LOOPBACK_NAMES, host]) if is_local and api_key is None else None
         app = create_app(
@@ -98,6 +105,14 @@ def serve_command(
             threading.Thread(target=_open, args=(page,), daemon=True).start()
         with _showing_requests(quiet):
             uvicorn.Server(config).run([listener])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = host if ":" in host else socket.gethostbyname(host)
+        return ipaddress.ip_address(address).is_loopback
+    except (OSError, ValueError) as error:
+        raise PoragError(f"Cannot listen on {host}: {error}.") from None
 
 
 def _url(address: str, port: int) -> str:

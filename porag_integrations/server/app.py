@@ -22,8 +22,8 @@ from .access_log import AccessLog, notes_of
 from .bodies import ChatBody, CompletionBody, ResponsesBody
 from .exchange import Exchange
 from .health import Health
-from .names import Names, public_name
-from .origins import checked_origins
+from .names import public_name
+from .origins import checked_origins, is_loopback
 from .requests import ServerLimits, check_defaults
 from .service import Service
 from .wire import CLIENT_LEFT, Refusal, json_response, read_json
@@ -48,18 +48,19 @@ def create_app(
     limits: ServerLimits | None = None,
     hosts: Collection[str] | None = None,
     allow_origins: Collection[str] = (),
-    hide_paths: bool = False,
+    hide_paths: bool | None = None,
     log_questions: bool = False,
 ) -> FastAPI:
     """An ASGI app. `name` is the model's name for clients. With `hosts`, other Host headers are refused.
 
+    Without `hosts` or a key, a request that arrives on loopback must name loopback as its host.
     The other keywords are flags of `porag serve`, which docs/serving.md describes.
     """
     if api_key is not None and not api_key.strip():
         raise PoragError("The API key is empty.")
     origins = checked_origins(allow_origins, has_key=api_key is not None)
-    model, names = name or public_name(rag.model_name), Names(rag.index, hide_paths)
-    service = Service(rag, model, resolved(rag, {}), limits or ServerLimits(), names)
+    model = name or public_name(rag.model_name)
+    service = Service(rag, model, resolved(rag, {}), limits or ServerLimits(), hide_paths)
     check_defaults(service.defaults, service.limits)
     health = Health(rag.index)
 
@@ -67,6 +68,16 @@ def create_app(
         # Otherwise a web page could reach a loopback server by pointing its own name at it.
         if hosts is not None and request.url.hostname not in hosts:
             raise Refusal(403, "wrong_host", f"This server answers only as {', '.join(hosts)}.")
+        address, _ = request.scope.get("server") or (None, 0)
+        if (
+            hosts is None
+            and api_key is None
+            and is_loopback(address)
+            and not is_loopback(request.url.hostname)
+        ):
+            raise Refusal(
+                403, "wrong_host", "Without a key, this server answers on loopback only as localhost."
+            )
 
     async def check_key(request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
@@ -98,7 +109,7 @@ def create_app(
             error = Refusal(error.status_code, "invalid_request", error.detail)
         elif isinstance(error, ClientDisconnect):
             return Response(status_code=CLIENT_LEFT)
-        status, document = names.error(error)
+        status, document = service.names_for(request.scope).error(error)
         return json_response(document, status)
 
     return app
@@ -152,11 +163,13 @@ def _api(service: Service) -> APIRouter:
     async def search(request: Request) -> Response:
         body = await read_json(request, max_bytes)
         notes_of(request.scope).question = str(body.get("query", ""))
-        return json_response(await run_in_threadpool(lookups.search, service, body))
+        return json_response(
+            await run_in_threadpool(lookups.search, service, service.names_for(request.scope), body)
+        )
 
     @router.get("/v1/documents")
-    def documents() -> Response:
-        return json_response(lookups.documents(service))
+    def documents(request: Request) -> Response:
+        return json_response(lookups.documents(service, service.names_for(request.scope)))
 
     @router.get("/v1/models")
     async def models() -> Response:

@@ -54,7 +54,7 @@ class Exchange(Response):
         except ClientDisconnect:
             pass
         except Exception as error:
-            self._status, document = service.names.error(error)
+            self._status, document = service.names_for(scope).error(error)
             if self._is_streaming:
                 await self._send(send, [self._formatter.error_frame(document)], is_last=True)
             else:
@@ -72,7 +72,7 @@ class Exchange(Response):
         )
         notes_of(scope).question = call.question
         formatter = Responses if self._kind is ResponsesBody else Completions
-        self._formatter = formatter(call, service.model, service.names)
+        self._formatter = formatter(call, service.model, service.names_for(scope))
         return call
 
     async def _reply(self, call: Call, scope: Scope, send: Send) -> None:

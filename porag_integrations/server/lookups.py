@@ -14,7 +14,7 @@ from ..index.backend import batches
 from ..index.records import unit
 from ..search.library import Library
 from ..validation import STRICT, Count, check_number, explained
-from .names import public_name
+from .names import Names, public_name
 from .requests import narrowed
 from .service import Service
 from .wire import Json, Refusal
@@ -51,19 +51,19 @@ def _parse(kind: type[Fields], document: Json) -> Fields:
         return kind.model_validate(document)
 
 
-def search(service: Service, document: Json) -> Json:
+def search(service: Service, names: Names, document: Json) -> Json:
     body = _parse(_Search, document)
     if service.rag.index is None:
         raise Refusal(404, "no_index", "This server has no index to search.")
     k = body.k or min(_DEFAULT_HITS, service.limits.passages)
     check_number("k", k, 1, service.limits.passages, whole=True)
     library = Library(service.rag.index, narrowed(service.defaults, body.where) or None)
-    return {"object": "list", "data": service.names.passages(library.search(body.query, k))}
+    return {"object": "list", "data": names.passages(library.search(body.query, k))}
 
 
-def documents(service: Service) -> Json:
+def documents(service: Service, names: Names) -> Json:
     """The files that the server's filter lets clients see. Another tool's retriever has no list."""
-    index, names = service.rag.index, service.names
+    index = service.rag.index
     if not isinstance(index, Index):
         return {"object": "list", "data": [], "is_empty": False}
     files = []

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from starlette.types import Scope
+
 from ..answering.plan import Plan
 from .memory import Trimmer
 from .metrics import Metrics
 from .names import Names
+from .origins import is_local_client
 from .requests import ServerLimits
 
 if TYPE_CHECKING:
@@ -19,6 +22,10 @@ class Service:
     model: str  # Its name for clients.
     defaults: Plan
     limits: ServerLimits
-    names: Names
+    hides_paths: bool | None  # None hides them from every client that is not on this machine.
     metrics: Metrics = field(default_factory=Metrics)
     trimmer: Trimmer = field(default_factory=Trimmer)
+
+    def names_for(self, scope: Scope) -> Names:
+        hides_paths = not is_local_client(scope) if self.hides_paths is None else self.hides_paths
+        return Names(self.rag.index, hides_paths)

@@ -113,7 +113,7 @@ def test_documents_and_answers_cannot_command_the_terminal(porag, model, embedde
         (["Hi", "--docs", "{empty}"], "Found no text to index"),
         (["Hi", "--index", "{empty}"], "There is no index at"),
         (["Hi", "--index", "{kb}", "--exclude", "*.md"], "--exclude cannot apply without --docs"),
-        (["Hi", "--index", "{kb}", "--model", "{empty}"], "Cannot load model"),
+        (["Hi", "--index", "{kb}", "--model", "{empty}"], "Cannot load the model"),
         (["Hi", "--index", "{kb}", "--retrieval", "atlass"], "Unknown retrieval 'atlass'. Valid: atlas"),
         (["Hi", "--index", "{kb}", "--temprature", "1"], "No such option"),
         (["Hi", "--index", "{kb}", "--top-p", "high"], "--top-p"),
@@ -155,3 +155,16 @@ def test_a_real_process_has_no_chatter_and_survives_a_closed_pipe(model):
         process.stdout.close()
         assert process.stderr.read() == ""
     assert process.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--host", "0.0.0.0"], "Set --api-key, or pass --public"), (["--public"], "--public cannot apply")],
+)
+def test_documents_are_served_to_a_network_only_with_a_key_or_on_purpose(
+    porag, local, flags, message, monkeypatch
+):
+    monkeypatch.delenv("PORAG_API_KEY", raising=False)
+    monkeypatch.setattr("porag_integrations.cli.serving._bound", None)  # Nothing may listen.
+    result = porag("serve", *local, *flags)
+    assert result.status == 2 and message in " ".join(result.err.split())

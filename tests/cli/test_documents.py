@@ -56,6 +56,14 @@ def test_removing_everything_leaves_an_index_that_says_it_is_empty(porag, docs, 
         assert result.status == 2 and "The index is empty" in result.err
 
 
+def test_search_reads_folders_as_ask_does(porag, docs, embedder, kb):
+    search = ["search", "Oslo", "--reranker", "none", "--json"]
+    found, stored = porag(*search, "--docs", docs, "--embedder", embedder), porag(*search, "--index", kb)
+    assert [hit["text"] for hit in found.json] == [hit["text"] for hit in stored.json] != []
+    assert "not both" in porag(*search, "--docs", docs, "--index", kb).err
+    assert "Give --docs PATH or --index DIR." in porag(*search).err
+
+
 def test_search_shows_what_the_index_finds(porag, docs, kb):
     search = ["search", "Oslo", "--index", kb, "--reranker", "none"]
     with Index(kb, reranker=None) as index:

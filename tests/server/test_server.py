@@ -177,7 +177,7 @@ def test_a_disconnect_cancels_the_work_and_a_full_queue_says_so(streams):
     with serving(rag) as url, scripted("word " * 400) as script:
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as connection:
             payload = json.dumps(body | {"stream": streams, "scaler": "self_consistency"})
-            headers = ["host: x", "content-type: application/json", f"content-length: {len(payload)}"]
+            headers = ["host: localhost", "content-type: application/json", f"content-length: {len(payload)}"]
             connection.sendall("\r\n".join([f"POST {CHAT} HTTP/1.1", *headers, "", payload]).encode())
             wait_until(lambda: script.num_tokens > 0)
             assert http(url).post(CHAT, json=body).status_code == 429

@@ -5,10 +5,12 @@ import shutil
 import threading
 
 import pytest
+from fastapi.testclient import TestClient
 
 from benchmarks.soak import Soak
 from porag_integrations import Index, Porag, PoragError
 from porag_integrations.index.chroma import ChromaFailure
+from porag_integrations.server import create_app
 from tests.backends.stand_in import stand_in
 from tests.frameworks.handbook import ONE_HOP, QUESTION, RIGHT, TwoHops
 from tests.index.helpers import write_files
@@ -52,6 +54,43 @@ def test_sources_have_names_and_paths_can_be_hidden(index, folder, tmp_path):
         ]
     for reply in replies:
         assert '"source": "people/mira.md"' in reply.text and tmp_path.name not in reply.text
+
+
+@pytest.mark.parametrize(
+    ("address", "headers", "hide_paths", "is_shown"),
+    [
+        ("127.0.0.1", {}, None, True),
+        ("::ffff:127.0.0.1", {"origin": "http://localhost:8000"}, None, True),
+        ("192.0.2.7", {}, None, False),
+        ("127.0.0.1", {"x-forwarded-for": "192.0.2.7"}, None, False),
+        ("127.0.0.1", {"host": "docs.example"}, None, False),
+        ("127.0.0.1", {"origin": "https://docs.example"}, None, False),
+        ("192.0.2.7", {}, False, True),
+    ],
+    ids=["loopback", "own page", "network", "proxy", "quiet proxy", "other site", "shown on purpose"],
+)
+def test_only_a_client_on_this_machine_sees_paths(index, tmp_path, address, headers, hide_paths, is_shown):
+    """The app is called directly, so the address is only a label on the request."""
+    rag = tiny_rag(index=index, grounding="flag", retrieval="once")
+    app = create_app(rag, api_key="k", hide_paths=hide_paths)
+    client = TestClient(
+        app, "http://localhost", headers=headers | {"authorization": "Bearer k"}, client=(address, 1)
+    )
+    streamed = {"messages": BORN, "stream": True, "stream_options": {"include_events": True}}
+    with scripted(RIGHT):
+        replies = [
+            client.post(CHAT, json=streamed),
+            client.post("/v1/responses", json={"input": BORN}),
+            client.post("/v1/search", json={"query": "Mira"}),
+            client.get("/v1/documents"),
+        ]
+    assert [("mira.md" in r.text, tmp_path.name in r.text) for r in replies] == [(True, is_shown)] * 4
+
+
+def test_an_app_on_loopback_without_a_key_keeps_web_pages_out():
+    with serving(tiny_rag()) as url:
+        assert http(url).get("/v1/models").status_code == 200
+        assert http(url).get("/v1/models", headers={"host": "other.test"}).status_code == 403
 
 
 def test_hidden_paths_stay_out_of_errors_too():
