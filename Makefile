@@ -3,19 +3,34 @@ VENV ?= .venv
 FLOORS ?= $(VENV)/floors
 CONSTRAINTS := constraints.txt
 DOCS ?= cookbooks/handbook
+export DOCS
+SERVERS := $(abspath $(VENV))/servers
+export PATH := $(PATH):$(SERVERS)/ollama/bin:$(SERVERS)/llama.cpp/bin
+PACKAGE_llama.cpp := llama.cpp=9222=cpu*
+PACKAGE_ollama := ollama=0.24=cpu*
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo serve test test-floors lint docs cookbooks bench bench-gpu
+.PHONY: demo serve test servers test-floors lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
 
+# DOCS is one path, even with spaces in it, if that exists. Otherwise it is several.
 serve: $(VENV)/.serve
-	$(BIN)/porag serve --docs $(DOCS) --open $(ARGS)
+	if [ -e "$$DOCS" ]; then set -- --docs "$$DOCS"; else for path in $(DOCS); do set -- "$$@" --docs "$$path"; done; fi; \
+	$(BIN)/porag serve "$$@" --open $(ARGS)
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# For the tests against real servers. Each has a folder of its own, since their ggml libraries clash.
+servers: $(SERVERS)/llama.cpp/.done $(SERVERS)/ollama/.done
+
+$(SERVERS)/%/.done:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(@D) --override-channels --channel conda-forge "$(PACKAGE_$*)"
+	touch $@
 
 # The same tests on the oldest torch and transformers that we support, in an environment of their own.
 test-floors: $(FLOORS)/constraints.txt

@@ -8,11 +8,18 @@ from transformers import AutoModelForCausalLM
 
 from porag_integrations import Porag
 from tests import tiny
+from tests.no_skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# langchain-tests would skip these, for what a local text model does not have. It forbids overriding them.
+_NOT_APPLICABLE = {
+    *("test_init_from_env", "test_serdes", "test_stream_time", "test_anthropic_inputs", "test_audio_inputs"),
+    *("test_image_inputs", "test_image_tool_message", "test_pdf_inputs", "test_pdf_tool_message"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +48,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither of `make test`'s two processes is left waiting."""
     slowest = ("test_ray.py", "test_docs.py", "test_old_files.py", "test_runs.py", "test_memory.py")
     items.sort(key=lambda item: item.path.name not in slowest)
+    items[:] = [item for item in items if item.name not in _NOT_APPLICABLE]
+    for item in items:
+        if "benchmark_data" in getattr(item, "fixturenames", ()):
+            item.add_marker("samples")

@@ -10,7 +10,7 @@ from langchain_ext import ChatPorag
 from tests import tiny
 from tests.scripted import scripted, tiny_rag
 
-pytestmark = pytest.mark.filterwarnings("ignore:ChatPorag runs locally")
+pytestmark = pytest.mark.filterwarnings("ignore:Without base_url")
 
 
 class TestUnit(ChatModelUnitTests):

@@ -306,6 +306,7 @@ def test_an_email_with_its_attachments(tmp_path):
     assert "See attached." in text and "plain" not in text and "Sklad je zavřený." in text
 
 
+@pytest.mark.samples
 def test_the_sample_documents(without_ocr):
     folder = Path(__file__).parents[3] / "shared" / "documents"
     if not folder.is_dir():
