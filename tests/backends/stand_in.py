@@ -51,10 +51,12 @@ class StandIn:
     roles: str = "any"  # Or "alternating", or "alternating without system".
     has_own_routes: bool = True
     ending: str = "well"  # Or "dies", "hangs" or "fails" after two pieces, "silent", "empty", or a reason.
+    pauses: bool = False  # For a second after two pieces, to see whether the client leaves.
     failures: list = field(default_factory=list)  # The next requests' statuses, each alone or with a message.
     requests: list = field(default_factory=list)
     headers: list = field(default_factory=list)
     closed: threading.Event = field(default_factory=threading.Event)
+    finished: threading.Event = field(default_factory=threading.Event)
     url: str = ""
 
     @property
@@ -208,11 +210,14 @@ class _Handler(BaseHTTPRequestHandler):
         for place, chunk in enumerate(own.chunks(body)):
             if place == 2 and own.ending == "hangs":
                 return self.hang()
+            if place == 2 and own.pauses and select.select([self.connection], [], [], 1)[0]:
+                return own.closed.set()
             if place == 2 and own.ending == "fails":
                 return self.send({"error": {"message": "The engine is dead."}})
             if place == 2 and own.ending == "dies":
                 return None
             self.send(chunk)
+        own.finished.set()
 
 
 @contextmanager

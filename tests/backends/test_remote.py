@@ -220,6 +220,17 @@ def test_closing_a_stream_or_a_time_limit_closes_the_request():
         assert rag.ask("Count.", time_limit=0.2).finish_reason == "time_limit"
 
 
+def test_ollama_is_never_left_in_mid_stream_and_its_failures_still_show():
+    with stand_in("ollama", reply=LONG) as server:
+        rag, server.pauses = Porag(base_url=server.url), True
+        server.finished.clear()
+        assert rag.ask("Count.", stop=" two").text == "One"
+        assert server.finished.wait(30) and not server.closed.is_set()
+        server.pauses, server.ending = False, "fails"
+        with pytest.raises(BackendError, match="The engine is dead"):
+            rag.ask("Count.")
+
+
 def test_mistakes_are_named(monkeypatch):
     monkeypatch.setattr(connection, "RETRIES", 0)
     with socket.socket() as unused:  # Ours, and not listening.

@@ -34,6 +34,8 @@ class RefusedError(BackendError):
 class Connection:
     def __init__(self, url: str, api_key: str) -> None:
         self.url = url
+        self.may_hang_up = True
+        self._readers: set[asyncio.Task[None]] = set()  # The loop holds its tasks only weakly.
         timeout = openai.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS)
         self._client = openai.AsyncOpenAI(base_url=url, api_key=api_key, timeout=timeout, max_retries=RETRIES)
         # It has read these from the environment, where they are meant for OpenAI or a gateway.
@@ -69,12 +71,29 @@ class Connection:
 
     @asynccontextmanager
     async def chunks(self, body: Mapping[str, Any]) -> AsyncIterator[Any]:
-        """A streamed chat completion. Leaving the block closes it."""
+        """A streamed chat completion. Leaving the block closes it, if we `may_hang_up`."""
         create = self._client.chat.completions.create
         with self._explained():
             opening = create(model=body["model"], messages=body["messages"], stream=True, extra_body=body)
-            async with await _in_time(opening) as stream:
-                yield stream
+            stream = await _in_time(opening)
+            if self.may_hang_up:
+                async with stream:
+                    yield stream
+            else:
+                queue: asyncio.Queue[Any] = asyncio.Queue()
+                self._readers.add(reader := asyncio.create_task(self._read_to_the_end(stream, queue)))
+                reader.add_done_callback(self._readers.discard)
+                yield _until_the_end(queue)
+
+    async def _read_to_the_end(self, stream: Any, queue: asyncio.Queue[Any]) -> None:
+        """Whether or not anyone still listens. The queue's last item is None, or what went wrong."""
+        try:
+            async with stream:
+                async for chunk in stream:
+                    queue.put_nowait(chunk)
+            queue.put_nowait(None)
+        except Exception as error:
+            queue.put_nowait(error)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -102,6 +121,13 @@ class Connection:
             return BusyError(f"{server} is busy: {cause}")
         kind = RefusedError if status in _REFUSAL_STATUSES else BackendError
         return kind(f"{server} answered {status}: {cause}")
+
+
+async def _until_the_end(queue: asyncio.Queue[Any]) -> AsyncIterator[Any]:
+    while (item := await queue.get()) is not None:
+        if isinstance(item, Exception):
+            raise item
+        yield item
 
 
 async def _in_time(request: Coroutine[Any, Any, Any]) -> Any:

@@ -98,6 +98,8 @@ async def _find_fields(server: Server) -> Sample:
     else:
         if first.fingerprint == "fp_ollama":  # Its `owned_by` is only the model's namespace.
             server.kind, server.unusable = "ollama", set(_IGNORED_BY_OLLAMA)
+            # A client that leaves in mid-stream can block it until it is restarted (ollama/ollama#17131).
+            server.connection.may_hang_up = False
 
     def whole() -> Json:
         return server.chat(QUESTION) | server.sampling(Sampling(), _FEW_TOKENS)
