@@ -1,0 +1,1 @@
+"""Folders of real documents, each with questions to ask of it."""
