@@ -6,7 +6,7 @@ DOCS ?= cookbooks/handbook
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo serve test test-floors lint docs cookbooks bench bench-gpu
+.PHONY: demo serve test test-model test-floors lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
@@ -17,11 +17,15 @@ serve: $(VENV)/.serve
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
+# What only the default model can show. It downloads 5 GB, and takes about ten minutes on two cores.
+test-model: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/default_model/cases.py $(ARGS)
+
 # The same tests on the oldest torch and transformers that we support, in an environment of their own.
 test-floors: $(FLOORS)/constraints.txt
 	$(MAKE) test VENV=$(FLOORS) CONSTRAINTS=$<
 
-# PORAG_MODEL chooses a model other than SmolLM2-1.7B. The executed copies go to runs/cookbooks.
+# PORAG_MODEL chooses a model other than the default. The executed copies go to runs/cookbooks.
 cookbooks: $(VENV)/.dev
 	mkdir -p runs
 	cp -R cookbooks runs/

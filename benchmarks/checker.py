@@ -9,7 +9,7 @@ from statistics import fmean
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from porag_integrations import Claim, Passage
-from porag_integrations.answering.checking import check_text
+from porag_integrations.answering.check_text import check_text
 from porag_integrations.answering.plan import Plan
 from porag_integrations.checking.support import find_support
 from tests.checking.pairs import PAIRS

@@ -8,7 +8,6 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from porag_integrations import Index, Passage
-from porag_integrations.checking import answerability, checker, encoders
+from porag_integrations.checking import checker, encoders
 from porag_integrations.evaluation import Dataset, build_index
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
 from porag_integrations.index.reranking import DEFAULT_RERANKER, Reranker
@@ -64,7 +63,7 @@ class Memo:
 
     @contextmanager
     def for_checking(self) -> Iterator[None]:
-        """Within the block, the checker's and the refusal's models are memoised too."""
+        """Within the block, the checker's model is memoised too."""
 
         def entail(name: str, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
             return [
@@ -75,17 +74,7 @@ class Memo:
         def entail_one(name: str, premise: str, texts: list[str]) -> Any:
             return encoders.entailment(name, [(premise, texts[0])])
 
-        def extract(question: str, text: str) -> encoders.Extract:
-            (found,) = self._recall(
-                f"read {question}", [text], lambda _: [astuple(encoders.extract(question, text))]
-            )
-            return encoders.Extract(float(found[0]), int(found[1]), int(found[2]))
-
-        with (
-            patch.object(checker, "entailment", entail),
-            patch.object(answerability, "extract", extract),
-            patch.object(answerability, "relevance", Reranker(self.rerank, None).rerank),
-        ):
+        with patch.object(checker, "entailment", entail):
             yield
 
     def _recall(

@@ -16,14 +16,14 @@ from typing import Any
 from benchmarks.common import LARGE, SMALL, row
 from benchmarks.memo import Memo
 from porag_integrations import Porag
-from porag_integrations.atlas import Adaptive, Always, Coverage, Lrp, Mlag, NameChase, Window
+from porag_integrations.atlas import Adaptive, Always, Coverage, Draft, Lrp, Mlag, Window
 from porag_integrations.evaluation import evaluate, load_dataset, paired_bootstrap
 
 QUESTIONS_PER_TURN = 5
 
-NO_MODEL = Adaptive((Always(),), NameChase(lrp=None), max_hops=1)
+ALWAYS = Adaptive((Always(),), Draft(0), passages_per_hop=2, max_hops=1, default_triggers=())
 # The ablations change one thing in the paper's method. A first search is added, or nothing would be read.
-PAPER = Adaptive((Mlag(threshold=0.2, numbers=False),), Lrp())
+PAPER = Adaptive((Mlag(threshold=0.2, numbers=False),), Lrp(), passages_per_hop=2, default_triggers=())
 
 
 def _mlag(**changes: Any) -> dict[str, Any]:
@@ -35,8 +35,8 @@ def _modes(*names: str) -> dict[str, dict[str, Any]]:
 
 
 ONE_TRIGGER = {
-    "without MLAG": {"retrieval": Adaptive((Coverage(),))},
-    "without coverage": {"retrieval": Adaptive((Mlag(),))},
+    "without MLAG": {"retrieval": replace(PAPER, triggers=(Coverage(),))},
+    "without coverage": {"retrieval": replace(PAPER, triggers=(Mlag(),))},
 }
 ABLATIONS = {
     "MLAG and LRP": {"retrieval": PAPER},
@@ -71,11 +71,11 @@ class Suite:
 
 _HOTPOT = ("hotpotqa", "hotpotqa/dev.json")
 _TWO = _modes("once", "mlag")
-_THREE = _TWO | {"no model": {"retrieval": NO_MODEL}}
+_THREE = _TWO | {"always": {"retrieval": ALWAYS}}
 _GOLD = {"retrieval": "once", "corpus": "gold"}
 _HALF = {"retrieval": "once", "kv_compression": 0.5}
 _HOPS = ("passages_read", "hop_rate", "model_hop_rate")
-_RECALL = ("evidence_recall", "f1", "kept_recall", *_HOPS)
+_RECALL = ("evidence_recall", "f1", *_HOPS)
 
 SUITES = {
     "hotpotqa": Suite(
@@ -89,11 +89,7 @@ SUITES = {
     "large": Suite(
         LARGE,
         *_HOTPOT,
-        (
-            Table(
-                100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "kept_recall", "em", "sp_f1", *_HOPS)
-            ),
-        ),
+        (Table(100, _TWO | {"gold": _GOLD}, ("f1", "evidence_recall", "em", "sp_f1", *_HOPS)),),
     ),
     "ablations": Suite(SMALL, *_HOTPOT, (Table(50, ABLATIONS, _RECALL),)),
     "half": Suite(LARGE, *_HOTPOT, (Table(50, _modes("once") | {"half": _HALF}, ("f1", "em")),)),
@@ -134,8 +130,7 @@ def read_rows(folder: Path) -> list[dict[str, Any]]:
 
 
 def _figures(item: dict[str, Any]) -> dict[str, Any]:
-    kept = {source["id"] for source in item["sources"] if not source["set_aside"]}
-    return {**item, **item["usage"], **item["scores"], "kept_recall": float(set(item["gold_ids"]) <= kept)}
+    return {**item, **item["usage"], **item["scores"]}
 
 
 def show(folder: Path, table: Table) -> None:

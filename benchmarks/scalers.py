@@ -16,8 +16,9 @@ from porag_integrations.scalers import SCALERS
 
 from . import sets
 from .common import SMALL, change, row
-from .fitting.trust import NAMES
 from .memo import Memo
+
+NAMES = ("squad2", "hotpotqa", "2wiki")
 
 
 def measured(item: sets.Item, answer: Answer) -> dict[str, Any]:

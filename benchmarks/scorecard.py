@@ -1,29 +1,39 @@
-"""Right, wrong and refused answers on nine sets, beside plain RAG. It goes on where it stopped.
+"""Right, wrong and refused answers on real folders and nine public sets. It goes on where it stopped.
 
-python -m benchmarks.scorecard DATA [--model NAME] [--questions N]
+python -m benchmarks.scorecard FOLDER_OR_DATA... [--model NAME] [--questions N] [--methods ours plain ...]
+
+A folder has docs/ and questions.json, as `benchmarks.folders.gather` makes them. Any other path is taken for
+the public sets. Answers are kept with their passages, so `--recheck` scores a new checker without the model.
 """
 
 import argparse
 import json
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from porag_integrations import Answer, Index, Porag, Source
-from porag_integrations.checking.claims import admits_ignorance
-from porag_integrations.evaluation import paired_bootstrap
-from porag_integrations.evaluation.outcomes import outcome_scores
-from porag_integrations.text.words import split_sentences
+from porag_integrations import Answer, Index, Passage, Porag, Source
+from porag_integrations.answering.check_text import check_text
+from porag_integrations.answering.plan import Plan
+from porag_integrations.atlas import Adaptive, Lrp
+from porag_integrations.evaluation.outcomes import reads_as_refusal
 
-from . import sets
-from .common import LARGE, change, row
-from .memo import Memo
+from . import questions, sets
+from .common import change, row
+from .questions import Case
 
-NAMES = (*sets.TRAINABLE, "xquad_en")
-_COLUMNS = ("right", "wrong", "refused", "wrong_unmarked", "evidence", "passages", "hops", "cpu_seconds")
+Record = dict[str, Any]
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "no_hops": {"retrieval": Adaptive(max_hops=0)},
+    "lrp": {"retrieval": Adaptive(query=Lrp())},
+}
+OUTCOMES = ("right", "wrong, marked", "wrong, no mark", "refused")
 _TUTORIAL_PASSAGES = 4
 # LangChain's RAG tutorial pulls this prompt, rlm/rag-prompt, from its hub.
 _TUTORIAL_PROMPT = (
@@ -31,111 +41,129 @@ _TUTORIAL_PROMPT = (
     "answer the question. If you don't know the answer, just say that you don't know. Use three sentences "
     "maximum and keep the answer concise.\nQuestion: {question} \nContext: {context} \nAnswer:"
 )
-Case = tuple[sets.Item, dict[str, Any] | None]
+_MAX_TOKENS = 96  # Only a reply's first words are scored.
 
 
-def cases(items: list[sets.Item], count: int, offset: int) -> Iterator[Case]:
-    """Every fifth has no answer: one of the set's own, or else one whose evidence is out of the index."""
-    answerable = (item for item in items if item.answers and item.evidence)
-    unanswerable = (replace(item, answers=()) for item in items if not item.evidence)
-    for place in range(offset, offset + count):
-        if place % 5 < 4:
-            yield next(answerable), None
-        elif item := next(unanswerable, None):
-            yield item, None
-        else:
-            item = next(answerable)
-            yield replace(item, answers=(), evidence=()), item.without_evidence
+def ours(rag: Porag, index: Index, cases: Sequence[Case], method: str) -> list[Answer]:
+    overrides = [{"where": case.where} for case in cases]
+    asked = [case.messages for case in cases]
+    return rag.ask_many(
+        asked, overrides=overrides, index=index, max_new_tokens=_MAX_TOKENS, **OPTIONS[method]
+    )
 
 
-def ours(rag: Porag, index: Index, item: sets.Item, where: Any) -> Answer:
-    return rag.ask(item.messages if item.history else item.question, index=index, where=where)
-
-
-def plain(rag: Porag, index: Index, item: sets.Item, where: Any) -> Answer:
+def plain(rag: Porag, index: Index, cases: Sequence[Case], method: str) -> list[Answer]:
     """A vector search for the question. An answer that opens with "I don't know" counts as a refusal."""
-    found = index.search(item.question, _TUTORIAL_PASSAGES, where, mode="vector", rerank=False)
-    context = "\n\n".join(passage.titled_text for passage in found)
-    answer = rag.ask(_TUTORIAL_PROMPT.format(question=item.question, context=context))
-    if any(map(admits_ignorance, split_sentences(answer.text)[:1])):
-        answer.finish_reason = "no_evidence"
-    return replace(answer, sources=[Source(**vars(passage)) for passage in found])
+    found = [
+        index.search(c.question, _TUTORIAL_PASSAGES, c.where, mode="vector", rerank=False) for c in cases
+    ]
+    contexts = ["\n\n".join(passage.titled_text for passage in passages) for passages in found]
+    prompts = [
+        [
+            *case.history,
+            {"role": "user", "content": _TUTORIAL_PROMPT.format(question=case.question, context=text)},
+        ]
+        for case, text in zip(cases, contexts, strict=True)
+    ]
+    return [
+        replace(
+            answer,
+            finish_reason="no_evidence" if reads_as_refusal(answer.text) else answer.finish_reason,
+            sources=[Source(**vars(passage)) for passage in passages],
+        )
+        for answer, passages in zip(rag.ask_many(prompts, max_new_tokens=_MAX_TOKENS), found, strict=True)
+    ]
 
 
-def measured(item: sets.Item, answer: Answer, cpu_seconds: float) -> dict[str, Any]:
-    scores = outcome_scores(answer, item.answers)
-    scores |= {"passages": len(answer.sources), "cpu_seconds": cpu_seconds}
-    if item.answers:
-        scores["evidence"] = item.is_covered_by(answer.sources)
-        scores["hops"] = any(search.hop for search in answer.retrievals)
-    return {"question": item.question, "answers": item.answers, "scores": scores, **answer.to_dict()}
+def run(rag: Porag, index: Index, cases: Sequence[Case], methods: Sequence[str], path: Path) -> None:
+    """Answer those of `cases` that the file lacks, as one batch for each method."""
+    for method in methods:
+        records = {(r["method"], r["id"]): r for r in sets.read_lines(path)}
+        pending = [case for case in cases if (method, case.id) not in records]
+        new = []
+        for case in list(pending) if method in OPTIONS else ():
+            # These differ from ours only in their hops, so where there was none, they would write the same.
+            if (own := records.get(("ours", case.id))) and not _has_hopped(own):
+                new.append(own | {"method": method})
+                pending.remove(case)
+        started = time.process_time()
+        answers = (plain if method == "plain" else ours)(rag, index, pending, method)
+        for case, answer in zip(pending, answers, strict=True):
+            seconds = (time.process_time() - started) / len(pending)
+            new.append({"method": method, "id": case.id, "cpu_seconds": seconds, **answer.to_dict()})
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(json.dumps(record) + "\n" for record in new)
 
 
-def report(rows: list[dict[str, Any]]) -> None:
-    row("set", "method", "questions", *_COLUMNS)
-    for name in (*NAMES, "all"):
-        for method in ("ours", "plain"):
-            own = [r["scores"] for r in rows if r["method"] == method and name in (r["set"], "all")]
-            columns = [[scores[column] for scores in own if column in scores] for column in _COLUMNS]
-            row(name, method, len(own), *(fmean(values) if values else "" for values in columns))
-    scores = {(r["set"], r["id"], r["method"]): r["scores"] for r in rows}
-    paired = [(name, id) for name, id, method in scores if method == "plain" and (name, id, "ours") in scores]
-    for column in ("right", "wrong_unmarked") if paired else ():
-        sides = [[scores[name, id, method][column] for name, id in paired] for method in ("ours", "plain")]
-        print(f"{column}, ours less plain, {len(paired)} questions: {paired_bootstrap(*sides)}")
+def _has_hopped(record: Record) -> bool:
+    return any(search["hop"] for search in record["retrievals"])
 
 
-def beside_exact(rows: list[dict[str, Any]], exact: list[dict[str, Any]]) -> None:
-    """What quantization changes, on the questions that both runs have."""
-    own, other = ({(r["set"], r["id"]): r for r in part if r["method"] == "ours"} for part in (rows, exact))
-    if pairs := [(own[key], other[key]) for key in own if key in other]:
-        right = change(*([r["scores"]["right"] for r in side] for side in zip(*pairs, strict=True)))
-        same = fmean(a["text"] == b["text"] for a, b in pairs)
-        print(f"right, beside the exact path's, {len(pairs)} questions: {right}; the same text: {same:.2f}")
+def rechecked(case: Case, record: Record) -> Record:
+    if record["finish_reason"] == "no_evidence" or record["method"] == "plain":
+        return record
+    read = [Passage(s["id"], s["text"], title=s["title"], metadata=s["metadata"]) for s in record["sources"]]
+    claims = check_text(record["text"], read, case.question, Plan())
+    return record | {"claims": [{"status": claim.status} for claim in claims]}
+
+
+def outcome(case: Case, record: Record) -> str:
+    if record["finish_reason"] == "no_evidence":
+        return "refused"
+    if case.is_right(record["text"]):
+        return "right"
+    is_marked = any(claim["status"] != "supported" for claim in record["claims"])
+    return "wrong, marked" if is_marked else "wrong, no mark"
+
+
+def report(cases: Sequence[Case], records: Sequence[Record]) -> None:
+    """Each method is shown on the questions that it has answered, and compared with ours on those."""
+    by_id = {case.id: case for case in cases}
+    ours_by_id = {record["id"]: record for record in records if record["method"] == "ours"}
+    row("source", "kind", "method", "questions", *OUTCOMES, "hopped", "CPU seconds", "ours right (less this)")
+    for source, kind in dict.fromkeys(sorted((case.source, case.kind) for case in cases)):
+        for method in dict.fromkeys(record["method"] for record in records):
+            pairs = [(by_id[r["id"]], r) for r in records if r["method"] == method and r["id"] in by_id]
+            if not (pairs := [(case, r) for case, r in pairs if (case.source, case.kind) == (source, kind)]):
+                continue
+            counts = Counter(outcome(*pair) for pair in pairs)
+            shared = [(case, ours_by_id[case.id], r) for case, r in pairs if case.id in ours_by_id]
+            rights = [[outcome(three[0], three[side]) == "right" for three in shared] for side in (1, 2)]
+            gain = change(*rights) if shared and method != "ours" and kind != "no answer" else ""
+            hops, seconds = sum(_has_hopped(r) for _, r in pairs), fmean(r["cpu_seconds"] for _, r in pairs)
+            row(source, kind, method, len(pairs), *(counts[name] for name in OUTCOMES), hops, seconds, gain)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("sources", type=Path, nargs="+")
     parser.add_argument("--work", type=Path, default=Path("runs/scorecard"))
-    parser.add_argument("--model", default=LARGE)
+    parser.add_argument("--model", help="The default model if left out.")
     parser.add_argument("--quantization")
-    parser.add_argument("--questions", type=int, default=17, help="Of each set.")
+    parser.add_argument("--questions", type=int, default=60, help="Of each folder, or of the sets together.")
     parser.add_argument("--split", default="dev", choices=("dev", "train"))
-    parser.add_argument("--methods", nargs="*", default=["ours", "plain"], choices=("ours", "plain"))
+    parser.add_argument("--methods", nargs="*", default=["ours", "plain"], choices=(*OPTIONS, "plain"))
+    parser.add_argument("--prose", action="store_true", help="Leave out tables and whole documents.")
+    parser.add_argument("--batch", type=int, default=6, help="Use 1 to measure a question's CPU time.")
+    parser.add_argument("--recheck", action="store_true")
     given = parser.parse_args()
 
-    memo = Memo(given.work)
-    path = given.work / f"{Path(given.model).name}-{given.quantization or 'exact'}-{given.split}.jsonl"
+    given.work.mkdir(parents=True, exist_ok=True)
+    path = given.work / f"{Path(given.model or 'default').name}-{given.quantization or 'usual'}.jsonl"
     path.touch()
-    done = {(r["set"], r["id"], r["method"]) for r in sets.read_lines(path)}
-    names = NAMES if given.split == "dev" else sets.TRAINABLE
-    chosen = {
-        name: list(cases(sets.items(given.data, name, given.split), given.questions, offset))
-        for offset, name in enumerate(names)
-    }
-    # A question of each set in turn, so that a run which is cut short is still a fair sample.
-    pending = [
-        (name, *chosen[name][place], method)
-        for place in range(given.questions)
-        for name in names
-        for method in given.methods
-        if (name, chosen[name][place][0].id, method) not in done
-    ]
-    if pending:
-        rag = Porag(given.model, quantization=given.quantization)
-        indexes = {name: sets.open_index(given.data, name, given.split, memo, "auto") for name in names}
-    for name, item, where, method in pending:
-        started = time.process_time()
-        answer = {"ours": ours, "plain": plain}[method](rag, indexes[name], item, where)
-        record = {"set": name, "id": item.id, "method": method}
-        record |= measured(item, answer, time.process_time() - started)
-        with path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
-    report(sets.read_lines(path))
-    exact = given.work / f"{Path(given.model).name}-exact-{given.split}.jsonl"
-    if given.quantization and exact.exists():
-        beside_exact(sets.read_lines(path), sets.read_lines(exact))
+    rag = Porag(given.model, quantization=given.quantization) if given.methods else None
+    everything: list[Case] = []
+    for source in given.sources:
+        cases = questions.read(source, given.split, given.questions, given.prose)
+        everything += cases
+        if rag is None:
+            continue
+        with questions.open_index(source, given.split, cases, given.work / "indexes") as index:
+            for start in range(0, len(cases), given.batch):
+                run(rag, index, cases[start : start + given.batch], given.methods, path)
+    by_id = {case.id: case for case in everything}
+    records = [record for record in sets.read_lines(path) if record["id"] in by_id]
+    report(everything, [rechecked(by_id[r["id"]], r) for r in records] if given.recheck else records)
 
 
 if __name__ == "__main__":

@@ -88,11 +88,8 @@ def documents(data: Path, name: str, split: str) -> list[dict[str, Any]]:
     return [{"id": title, "title": title, "text": "".join(lines)} for title, lines in paragraphs.items()]
 
 
-def open_index(data: Path, name: str, split: str, memo: Memo, reranker: Any = None) -> Index:
-    """By default the reranker is memoised too."""
-    index = Index(
-        memo.folder / "indexes" / f"{name}-{split}", embedder=memo, reranker=reranker or memo.rerank
-    )
+def open_index(data: Path, name: str, split: str, memo: Memo) -> Index:
+    index = Index(memo.folder / "indexes" / f"{name}-{split}", embedder=memo, reranker=memo.rerank)
     if not len(index):
         rows = documents(data, name, split)
         metadatas = [{"source": row["id"], "title": row["title"] or None} for row in rows]

@@ -1,4 +1,4 @@
-"""What the framework adapters share: keywords become a `Porag` and its options, so none lists an option."""
+"""What the framework classes share: keywords become a `Porag` and its options, so none lists an option."""
 
 import asyncio
 import inspect
@@ -35,11 +35,11 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def resolved(rag: "Porag", options: Mapping[str, Any]) -> "Plan":
     """What a call with these options would run with. Refuses bad ones."""
-    return rag._defaults.updated(options)
+    return rag.plan(**options)
 
 
 def bind(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """An adapter's `rag` and `options`, from its keywords: a shared `Porag`, or a new one's arguments."""
+    """`rag` and `options`, from a framework class's keywords: a `Porag`, or a new one's arguments."""
     from .porag import Porag
 
     rag, options = _split(settings)

@@ -25,6 +25,7 @@ SPECULATIONS: dict[str, Drafter | None] = {
     "lookahead": Lookahead(),
 }
 MAX_SAMPLES = 64
+DEFAULT_MIN_EVIDENCE = 0.1
 _PENALTIES = ("repetition_penalty", "no_repeat_ngram_size", "presence_penalty", "frequency_penalty")
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", *_PENALTIES)
 _DEFAULT_ANSWER_TOKENS = {"full": 256, "short": 24}
@@ -50,7 +51,7 @@ class Options(BaseModel, frozen=True):
     retrieval: Policy = option(
         None, "`atlas` (with an index), `once`, `none`, `mlag`, `dragin`, `flare` or `atlas_paper`", True)
     max_passages: int | None = option(
-        None, "The most passages read: 6, or 16 for a summary, a comparison or a list", True, ge=1, le=200)
+        None, "The most passages read: 6, or 16 for a summary or a list", True, ge=1, le=200)
     where: InstanceOf[Mapping] | None = option(None, "A metadata filter for every search")
     min_relevance: float = option(
         1e-4, "Refuse if the reranker scores every passage lower; 0 always answers", True, ge=0, le=1)
@@ -58,7 +59,7 @@ class Options(BaseModel, frozen=True):
         None, "`flag` (the default with an index) marks failing claims, `strict` drops them; or `off`", True)
     checker: Policy = option(None, "The name of a cross-encoder for entailment, or a checker object")
     min_evidence: float | None = option(
-        None, "Refuse if the passages are less likely to hold the answer: 0.5 by default", True, ge=0, le=1)
+        None, "Refuse if the passages are less likely to hold the answer: 0.1 by default", True, ge=0, le=1)
     trigger_threshold: float | None = option(
         None, "Multiplies every trigger's threshold: above 1 hops less often", True, ge=0.001, le=1000)
     answer_style: Literal["full", "short"] = option("full", "`short` gives a few words on one line", True)

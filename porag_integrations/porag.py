@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
-from .answering.checking import check_text
+from .answering.check_text import check_text
 from .answering.plan import Plan
-from .answering.reading import Reading
-from .answering.respond import prepare, respond
+from .answering.prepare import prepare
+from .answering.respond import respond
 from .backends import open_backend
 from .backends.loading import PREFIX_CACHE_BYTES
 from .errors import PoragError
@@ -19,26 +19,22 @@ from .prompts.trained_prompt import load_prompt
 from .results import Answer, Claim, Event, Passage, Searcher
 from .rewards.heads import RewardHeads
 from .runtime.aio import iterate_in_thread
-from .runtime.branch import Branch
 from .runtime.job import Job
 from .runtime.program import Program, drive, together
-from .runtime.reply import Task
 from .validation import check_choice
-
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 class Porag:
     """Answers questions with a local model. One object can serve many threads and tasks at once.
 
     `model` is a Hugging Face name, a folder or a loaded model; or with `base_url`, a model of that
-    OpenAI-compatible server. Any option of `ask` can be given here as a default. docs/options.md describes
-    them all.
+    OpenAI-compatible server. Without one, it is the adapter's own model, or else the default.
+    Any option of `ask` can be given here as a default. docs/options.md describes them all.
     """
 
     def __init__(
         self,
-        model: Any = DEFAULT_MODEL,
+        model: Any = None,
         index: Searcher | None = None,
         *,
         base_url: str | None = None,
@@ -57,7 +53,7 @@ class Porag:
     ) -> None:
         defaults = Plan(index=index, **options)  # Mistakes show before the model loads.
         self._backend = open_backend(
-            None if base_url is not None and model is DEFAULT_MODEL else model,
+            model,
             base_url=base_url,
             api_key=api_key,
             tokenizer=tokenizer,
@@ -75,7 +71,8 @@ class Porag:
         self._heads = None
         if "hidden states" not in self._backend.lacks:
             self._heads = RewardHeads.beside(self._adapter, self._backend.hidden_size)
-        trained = {name: value for name, value in load_prompt(self._adapter).items() if name not in options}
+        self._prompt_format, stored = load_prompt(self._adapter)
+        trained = {name: value for name, value in stored.items() if name not in options}
         self._adapters_options = set(trained)
         # As in transformers, the checkpoint's generation config gives the filters that the caller did not.
         sampling = {**self._backend.sampling_defaults, **defaults.sampling_settings()}
@@ -94,6 +91,10 @@ class Porag:
     def context_length(self) -> int:
         """The most tokens that a prompt and its answer can have together."""
         return self._backend.context_length
+
+    def plan(self, **options: Any) -> Plan:
+        """What a call with these options would run with. Refuses bad ones."""
+        return self._defaults.updated(options)
 
     def tokenize(self, text: str) -> list[int]:
         return self._backend.codec.encode(text)
@@ -120,13 +121,19 @@ class Porag:
         return done.answer
 
     def stream(
-        self, question: Question, *, drafts: bool = False, **options: Any
+        self,
+        question: Question,
+        *,
+        drafts: bool = False,
+        cancelled: threading.Event | None = None,
+        **options: Any,
     ) -> Generator[Event, None, None]:
         """Events as they happen, ending with "done". Closing the generator cancels the work.
 
         With `drafts`, a sentence is also shown while it is written, for a display that can take text back.
+        Setting `cancelled` ends the stream at the next step, with no "done".
         """
-        return self._events(self._program(question, options, streams=True, drafts=drafts))
+        return self._events(self._program(question, options, streams=True, drafts=drafts), cancelled)
 
     def check(
         self, text: str, passages: Iterable[str | Passage] | None = None, question: str = "", **options: Any
@@ -209,7 +216,7 @@ class Porag:
 
     def _prepare(self, question: Question, options: Mapping[str, Any]) -> tuple[Job, Plan]:
         plan = self._plan(options)
-        job = prepare(self._backend, self._heads, question, plan)
+        job = prepare(self._backend, self._heads, question, plan, self._prompt_format)
         job.has_adapters_limit = "max_passages" in self._adapters_options - options.keys()
         return job, plan
 
@@ -219,16 +226,6 @@ class Porag:
         job, plan = self._prepare(question, options)
         job.shows_drafts = drafts and plan.grounding != "strict"
         return respond(job, plan, streams)
-
-    def _read_first(self, question: Question, options: Mapping[str, Any]) -> tuple[Reading, bool]:
-        """What is read before the model writes, and whether that ends in a refusal."""
-        job, plan = self._prepare(question, options)
-        reading = Reading(plan, Branch.root(job, False), Task())
-        try:
-            next(reading.search_first())  # It neither waits for the model nor streams.
-        except StopIteration as end:
-            return reading, end.value is not None
-        raise AssertionError("The first searches yielded.")
 
     def _events(
         self, program: Program[Answer], cancelled: threading.Event | None = None

@@ -15,7 +15,7 @@ from ray import cloudpickle
 
 from .answering.plan import Plan
 from .index import Index
-from .porag import DEFAULT_MODEL, Porag, checked_batch
+from .porag import Porag, checked_batch
 from .prompts.conversation import Question
 from .results import Answer
 from .validation import check_number
@@ -32,7 +32,7 @@ class RayPorag:
 
     def __init__(
         self,
-        model: Any = DEFAULT_MODEL,
+        model: Any = None,
         index: Any = None,
         *,
         workers: int = 2,

@@ -3,6 +3,8 @@
 with scripted(lambda prompt: "Oslo." if "Oslo" in prompt else "Paris.", unsure=["Paris"]) as script:
     answer = tiny_rag(index=index).ask("Where?")
 script.prompts  # What the model was shown, once for each hop and branch.
+
+The answering program also asks the model questions of its own. Those have scripts of their own.
 """
 
 import math
@@ -16,6 +18,7 @@ import torch
 
 from porag_integrations import Porag
 from porag_integrations.engine.sequence import Sequence
+from porag_integrations.prompts import wording
 from tests import tiny
 
 _SURE, _UNSURE = 1 - 1e-6, 0.2
@@ -36,11 +39,13 @@ def hashed_words(texts):
 
 
 class Script:
-    def __init__(self, reply, unsure, tokenizer):
+    def __init__(self, reply, unsure, tokenizer, asides):
         self.prompts = []
+        self.asides = []  # The prompts of the program's own questions.
+        self._asides = asides
         self.prompt_tokens = []
         self.num_tokens = 0  # Generated so far, with discarded ones.
-        self._reply = reply if callable(reply) else lambda prompt: reply
+        self._reply = reply
         self._unsure, self._tokenizer = unsure, tokenizer
         self._plans = weakref.WeakKeyDictionary()
 
@@ -48,34 +53,49 @@ class Script:
         if sequence not in self._plans:
             self._plans[sequence] = self._plan(sequence)
         plan = self._plans[sequence]
-        token, probability = plan[min(sequence.num_output, len(plan) - 1)]
+        chances = plan[min(sequence.num_output, len(plan) - 1)]
         self.num_tokens += 1
-        logits = torch.full_like(real, math.log((1 - probability) / (len(real) - 1)))
-        logits[token] = math.log(probability)
+        logits = torch.full_like(real, math.log(max(1 - sum(chances.values()), 1e-9) / (len(real) - 1)))
+        for token, probability in chances.items():
+            logits[token] = math.log(max(probability, 1e-9))
         return logits
 
     def _plan(self, sequence):
-        self.prompt_tokens.append(list(sequence.prompt))
-        self.prompts.append(self._tokenizer.decode(sequence.prompt))
-        text = self._reply(self.prompts[-1])
+        prompt = self._tokenizer.decode(sequence.prompt)
+        reply = next((own for words, own in self._asides.items() if words in prompt), None)
+        if reply is None:
+            self.prompt_tokens.append(list(sequence.prompt))
+        (self.prompts if reply is None else self.asides).append(prompt)
+        text = self._reply if reply is None else reply
+        text = text(prompt) if callable(text) else text
+        if isinstance(text, float):  # A verdict: the probability of yes.
+            yes, no = (self._tokenizer.encode(word, add_special_tokens=False)[0] for word in ("yes", "no"))
+            return [{yes: text, no: 1 - text}]
+        if reply is not None:
+            text = self._tokenizer.decode(sequence.lead) + text
         doubted = [found.span() for word in self._unsure for found in re.finditer(re.escape(word), text)]
         encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         plan = [
-            (token, _UNSURE if any(start < high and low < end for low, high in doubted) else _SURE)
+            {token: _UNSURE if any(start < high and low < end for low, high in doubted) else _SURE}
             for token, (start, end) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
         ]
-        return [*plan, (self._tokenizer.eos_token_id, _SURE)]
+        return [*plan, {self._tokenizer.eos_token_id: _SURE}]
 
 
 @contextmanager
-def scripted(reply, *, unsure=(), tokenizer=None):
+def scripted(reply, *, unsure=(), tokenizer=None, reading="", verdict=1.0, query=""):
     """Within the block, every generation in every thread writes `reply` and ends.
 
     `reply` is a text, or a function from the templated prompt to one; after a hop it is asked again, and the
     answer goes on from the same token position. The words in `unsure` have probability 0.2, so that triggers
     fire. It holds under batching, speculation and sampling. `tokenizer` is the model's, if not the tiny one.
+
+    `reading` is how the model understands the message, `verdict` its probability that the passages answer
+    it, and `query` what it searches for if they do not. Each may be a function of the prompt too.
     """
-    script = Script(reply, unsure, tokenizer or tiny.build_tokenizer())
+    asides = dict.fromkeys((wording.IS_ANSWERED, wording.IS_PARTLY_ANSWERED), verdict)
+    asides |= {wording.UNDERSTAND: reading, wording.MISSING_FACT: query}
+    script = Script(reply, unsure, tokenizer or tiny.build_tokenizer(), asides)
     extend = Sequence.extend
     with patch.object(Sequence, "extend", lambda self, logits: extend(self, script.logits(self, logits))):
         yield script

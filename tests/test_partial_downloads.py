@@ -4,8 +4,8 @@ import pytest
 from transformers import AutoConfig, AutoTokenizer
 
 from porag_integrations import Porag, PoragError
-from porag_integrations.checking.encoders import READER_MODEL
 from porag_integrations.index.models import load_named
+from porag_training.reader import READER_MODEL
 from tests import tiny
 
 

@@ -10,12 +10,13 @@ from typing import Any
 from tqdm import tqdm
 
 from porag_integrations import Index, Passage, PoragError
-from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.evaluation import Dataset, Question, build_index, load_dataset
 from porag_integrations.options import Options
 from porag_integrations.prompts.conversation import Conversation
 from porag_integrations.prompts.layout import build_prompt
+from porag_integrations.prompts.wording import NOT_ANSWERED
 from porag_integrations.results import Searcher
+from porag_integrations.runtime.request import shortened
 from porag_integrations.search.library import Library
 from porag_integrations.text.codec import Codec, Encoded
 from porag_integrations.text.words import answer_words
@@ -53,7 +54,7 @@ class Example:
 
     @property
     def reference(self) -> str:
-        return self.answers[0] if self.answers else NO_ANSWER
+        return self.answers[0] if self.answers else NOT_ANSWERED
 
     @property
     def support(self) -> float:
@@ -157,6 +158,6 @@ def _searches(
         for question in questions:
             given = _own(data, question.gold_ids if corpus == "gold" else question.given_ids)
             library = Library(_Reranked(given, own) if index is None else index, None)
-            if not (found := library.best(Conversation(question.text).query, count)):
+            if not (found := library.best(shortened(question.text), count)):
                 raise PoragError(f"{data.source}: found no {corpus} passage for {question.text[:60]!r}.")
             yield found

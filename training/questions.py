@@ -13,10 +13,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from porag_integrations import Index, Passage, Porag
-from porag_integrations.checking.encoders import extract
 from porag_integrations.checking.facts import Fact, facts_of, in_words
 from porag_integrations.text.language import is_english
 from porag_integrations.text.words import proper_names, terms
+
+from .reader import extract
 
 _TWO_PASSAGE_SHARE, _UNANSWERABLE_SHARE = 0.1, 0.1
 _TRIES_PER_QUESTION = 4

@@ -12,14 +12,16 @@ import torch
 from torch import Tensor
 
 from porag_integrations import Passage
+from porag_integrations.answering.finish import refusal_unread
+from porag_integrations.answering.gather import gather
 from porag_integrations.answering.plan import Plan
-from porag_integrations.answering.respond import prepare
-from porag_integrations.answering.writing import write
+from porag_integrations.answering.prepare import prepare
+from porag_integrations.answering.write import write
 from porag_integrations.backends import Order, Sampling
 from porag_integrations.backends.native import TrainingBackend
 from porag_integrations.checking.judge import Judge
 from porag_integrations.checking.ledger import Ledger
-from porag_integrations.rewards.cues import Evidence
+from porag_integrations.rewards.cues import CueReader
 from porag_integrations.rewards.heads import POOLING, state_of
 from porag_integrations.runtime.branch import Branch, Budget
 from porag_integrations.runtime.job import Job
@@ -130,7 +132,7 @@ class Sampler:
             states = prompt_state = None
             if with_states:
                 texts = ["", *(rollout.text for rollout in rollouts)]
-                rows = self._states(job, first_prompt, texts, Evidence(example.question, passages))
+                rows = self._states(job, first_prompt, texts, CueReader(example.question, passages))
                 prompt_state, states = rows[0], rows[1:]
         judge = job.judge or Judge(plan.checker_policy, _warn_once)
         supports = [_support(judge, example.question, r) for r in rollouts] if with_supports else None
@@ -150,8 +152,12 @@ class Sampler:
         return prepare(self.backend, None, example.question, plan), plan
 
     def _write(self, job: Job, plan: Plan, samplings: Sequence[Sampling]) -> list[Reply]:
-        branches = (Branch(job, sampling, Budget(math.inf), math.inf) for sampling in samplings)
-        return self._finished(together(write(plan, branch, Task()) for branch in branches))
+        """A question is searched as written, since a model in training may read it differently each step."""
+        branches = [Branch(job, sampling, Budget(math.inf), math.inf) for sampling in samplings]
+        evidence = self._finished(gather(plan, branches[0]))
+        if refused := refusal_unread(job, plan, evidence):
+            return [refused] * len(branches)
+        return self._finished(together(write(plan, evidence, branch, Task()) for branch in branches))
 
     def _finished(self, program: Any) -> Any:
         try:
@@ -160,7 +166,7 @@ class Sampler:
             return end.value
         raise AssertionError("A silent branch streamed.")
 
-    def _states(self, job: Job, prompt: Tokens, texts: Sequence[str], evidence: Evidence) -> Tensor:
+    def _states(self, job: Job, prompt: Tokens, texts: Sequence[str], reader: CueReader) -> Tensor:
         """From the text, as Best-of-N reads them, so that equal texts get equal rewards."""
 
         def read(text: str) -> Any:
@@ -169,7 +175,7 @@ class Sampler:
             order = Order(encoded, Sampling(), len(lead) + 1, transcript, lead, pooling=POOLING)
             with branch.started(order) as generation:
                 yield from branch.decode(order, generation)
-                return state_of(generation, evidence.cues(text))
+                return state_of(generation, reader.cues(text))
 
         distinct = list(dict.fromkeys(texts))
         states = dict(zip(distinct, self._finished(together(map(read, distinct))), strict=True))
@@ -181,7 +187,7 @@ def _said(job: Job, reply: Reply) -> str:
 
 
 def _read_first(reply: Reply) -> list[Passage]:
-    early = {id for search in reply.retrievals if not search.draft for id in search.passage_ids}
+    early = {id for search in reply.retrievals if not search.hop for id in search.passage_ids}
     return [source for source in reply.sources if source.id in early and not source.set_aside]
 
 

@@ -9,13 +9,12 @@ from rouge_score.rouge_scorer import RougeScorer
 from torch import Tensor
 
 from porag_integrations import Passage
-from porag_integrations.answering.reading import NO_EVIDENCE
-from porag_integrations.checking.claims import admits_ignorance
-from porag_integrations.evaluation.outcomes import holds_reference
+from porag_integrations.evaluation.outcomes import holds_reference, reads_as_refusal
 from porag_integrations.evaluation.qa import answer_scores
 from porag_integrations.index.embedding import DEFAULT_EMBEDDER, Embedder
 from porag_integrations.index.records import unit
-from porag_integrations.text.words import answer_words, split_sentences
+from porag_integrations.prompts.wording import NOTHING_RELEVANT
+from porag_integrations.text.words import answer_words
 
 _SPARE_WORDS = {"short": 2, "full": 40}  # A reply may be this much longer than the reference at no cost.
 # Of full fidelity, for words that are in the passages but do not answer. More teaches a model to copy titles.
@@ -32,7 +31,7 @@ _ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL"], tokenizer=_AnyScript())
 
 
 def is_refusal(reply: str) -> bool:
-    return reply == NO_EVIDENCE or any(map(admits_ignorance, split_sentences(reply)[:1]))
+    return reply == NOTHING_RELEVANT or reads_as_refusal(reply)
 
 
 def scores_of(reply: str, answers: Sequence[str], style: str = "short") -> dict[str, float]:

@@ -9,7 +9,7 @@ from ..checking import Checker, Entailment
 from ..checking.encoders import MULTILINGUAL_ENTAILMENT_MODEL
 from ..critic import EVICTIONS, Retention
 from ..errors import PoragError
-from ..options import Options
+from ..options import DEFAULT_MIN_EVIDENCE, Options
 from ..scalers import SCALERS, Scaler
 from ..validation import resolve
 
@@ -56,6 +56,16 @@ class Plan(Options, frozen=True):
         if self.grounding is None:
             return self.retrieval_policy is not None
         return self.grounding != "off"
+
+    @property
+    def never_refuses(self) -> bool:
+        return self.min_relevance == 0 or self.min_evidence == 0
+
+    @property
+    def least_evidence(self) -> float:
+        if self.never_refuses:
+            return 0.0
+        return DEFAULT_MIN_EVIDENCE if self.min_evidence is None else self.min_evidence
 
     def updated(self, changes: Mapping[str, Any]) -> "Plan":
         if not changes:

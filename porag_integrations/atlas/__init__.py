@@ -1,7 +1,6 @@
 """When to retrieve (triggers) and what for (queries)."""
 
-from ..search.chain import Chain
-from .chase import NameChase
+from .missing import Missing, MissingFact
 from .mlag import Mlag
 from .policies import RETRIEVALS, Adaptive, Once
 from .queries import Finding, Lrp, MaskedDraft, Qfs, Window
@@ -13,15 +12,15 @@ __all__ = [
     "RETRIEVALS",
     "Adaptive",
     "Always",
-    "Chain",
     "Coverage",
     "Draft",
     "Finding",
     "Flare",
     "Lrp",
     "MaskedDraft",
+    "Missing",
+    "MissingFact",
     "Mlag",
-    "NameChase",
     "Once",
     "Qfs",
     "Rind",

@@ -1,6 +1,6 @@
 """What to search for once a trigger has fired: the paper's LRP, and the baselines."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Protocol, runtime_checkable
 
@@ -8,12 +8,17 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from ..prompts import wording
+from ..prompts.layout import Prompt
 from ..results import Passage
+from ..runtime.asides import own_prompt, reply_to
 from ..runtime.program import Program
 from ..search.library import Library
 from ..text.words import find_words, terms
 from ..validation import Checked, Count, Share
 from .span import Placed, Signal, Span
+
+_MAX_QUERY_TOKENS = 24
 
 
 class Finding(NamedTuple):
@@ -21,7 +26,6 @@ class Finding(NamedTuple):
 
     query: str
     passages: list[Passage]  # From best to worst.
-    needless: Collection[str] = ()  # The ids of passages read that the new ones make unlikely to help.
 
 
 @runtime_checkable
@@ -41,6 +45,12 @@ def best_words(words: list[Placed], score: Callable[[Placed], float], count: int
 
 def _content_before(span: Span, position: int) -> list[Placed]:
     return [w for w in span.in_context(find_words) if w.word.is_content and w.positions.stop <= position]
+
+
+def written_query(span: Span, prompt: Prompt) -> Program[str]:
+    """The one line that the model writes, without the quotation marks that it likes."""
+    line = yield from reply_to(span.branch, prompt, _MAX_QUERY_TOKENS, ("\n",))
+    return line.replace('"', "").strip()
 
 
 def _search(query: str, span: Span, library: Library, k: int) -> Program[Finding]:
@@ -91,9 +101,8 @@ class Lrp(Checked):
     def phrase(self, words: list[str], span: Span) -> Program[str]:
         query = " ".join(words)
         if self.rewrite and words:
-            (branch,) = span.branch.split(1, 0.5, temperature=0.0)
-            request = f"Formulate a search query from these tokens: {query}\nReply with the query only."
-            query = (yield from branch.instruct(request, 24, ("\n",))).strip('"').strip() or query
+            request = {"role": "user", "content": wording.QUERY_FROM_WORDS.format(query)}
+            query = (yield from written_query(span, own_prompt(span.branch, [request]))) or query
         return f"{span.question} {query}".strip() if self.with_question or not query else query
 
 

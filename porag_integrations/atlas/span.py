@@ -8,7 +8,6 @@ from functools import cached_property
 from torch import Tensor
 
 from ..backends import Confidence, Generation
-from ..checking.answerability import Answerability
 from ..prompts.layout import Prompt
 from ..results import Claim, Passage
 from ..runtime.branch import Branch
@@ -41,7 +40,6 @@ class Signal:
     threshold: float
     load: float = 0.0
     keeps_lead: bool = False  # Roll back to this word only, not to the start of the span.
-    reminder: str = ""  # In place of a search, put this before the model and write the span again.
 
 
 def span_end(start: int) -> Callable[[Generation], bool]:
@@ -64,7 +62,7 @@ class Span:
     """The tokens at positions `start` to `end`. `passages` holds all that the model can read."""
 
     claims: list[Claim] | None = None  # Those that end in it. None if they are not checked.
-    reader_answer: Answerability | None = None  # For the span with an answer's first claim.
+    evidence: float | None = None  # The model's probability that the passages answer, if it was asked.
     is_rewrite = False
 
     def __init__(
@@ -78,7 +76,7 @@ class Span:
         hop: int,
     ) -> None:
         self.branch = branch
-        self.question = branch.job.conversation.query
+        self.question = branch.job.request.question
         self.passages = passages
         self.start, self.end = start, end
         self.generation = generation
@@ -91,6 +89,13 @@ class Span:
         self._first_char, self._last_char = self._char_at(start), self._char_at(end)
         self.text = generation.text[self._first_char : self._last_char]
         self.committed_text = generation.text[: self._first_char]
+
+    def asking(self, question: str) -> Prompt:
+        """The prompt, the draft so far, and a question about it. The passages' cache serves it too."""
+        job = self.branch.job
+        said = job.reader.read(self.committed_text + self.text).text
+        aside = [{"role": "assistant", "content": said}, {"role": "user", "content": question}]
+        return job.prompt(self.passages[len(self.passages) - len(self.prompt.passage_ranges) :], aside=aside)
 
     def confidence(self, position: int) -> Confidence:
         return self.generation.confidences[position - self.generation.num_given]

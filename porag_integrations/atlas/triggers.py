@@ -14,7 +14,7 @@ class Trigger(Protocol):
         """Called on each drafted sentence while a hop is possible. A signal starts one."""
 
 
-def _least_sure(span: Span) -> tuple[str, int]:
+def least_sure(span: Span) -> tuple[str, int]:
     """The content word that the model doubted most, and the position of its least likely token."""
     words = [word for word in span.words if word.word.is_content] or span.words
     places = [(word.text, position) for word in words for position in word.positions]
@@ -51,7 +51,7 @@ class Coverage(Checked):
         word = next(
             w.text for w in find_words(span.question) if w.is_content and missing & set(terms(w.text))
         )
-        return Signal("coverage", word, _least_sure(span)[1], score, threshold)
+        return Signal("coverage", word, least_sure(span)[1], score, threshold)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Always:
     """Fires on every first span: the baseline for what a trigger saves."""
 
     def check(self, span: Span) -> Signal | None:
-        return Signal("always", *_least_sure(span), 1.0, 0.0) if span.is_first else None
+        return Signal("always", *least_sure(span), 1.0, 0.0) if span.is_first else None
 
 
 @dataclass(frozen=True)

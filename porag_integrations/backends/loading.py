@@ -4,7 +4,7 @@ import importlib.util
 import warnings
 from typing import Any
 
-from ..engine.loading import load_model
+from ..engine.loading import load_model, model_of_adapter, pick_device
 from ..engine.plain_model import PlainModel
 from ..errors import MissingExtraError, PoragError
 from ..validation import check_number
@@ -12,6 +12,7 @@ from .native import NativeBackend
 from .plain import PlainBackend
 from .protocol import Backend
 
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 PREFIX_CACHE_BYTES = 1 << 30
 
 
@@ -35,6 +36,8 @@ def open_backend(
         return _open_remote(model, base_url, api_key, max_batch_size, max_queue_size, loading)
     if api_key is not None:
         raise PoragError("api_key is for a server: pass base_url= too.")
+    if model is None:
+        model, loading = _unnamed_model(loading)
     loaded = load_model(model, **loading)
     if isinstance(loaded.backbone, PlainModel):
         warnings.warn(loaded.backbone.notice, stacklevel=1)
@@ -48,6 +51,19 @@ def open_backend(
         max_queue_size=max_queue_size,
         prefix_cache_bytes=prefix_cache_bytes,
     )
+
+
+def _unnamed_model(loading: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """An adapter's own model; or else the default, which a CPU runs in 8 bits unless a precision is given."""
+    if loading["adapter"] is not None:
+        return model_of_adapter(loading["adapter"]), loading
+    if (
+        loading["dtype"] is None
+        and loading["quantization"] is None
+        and pick_device(loading["device"]).type == "cpu"
+    ):
+        return DEFAULT_MODEL, loading | {"quantization": "w8a8"}
+    return DEFAULT_MODEL, loading
 
 
 def _open_remote(

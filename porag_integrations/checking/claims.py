@@ -27,15 +27,6 @@ _ATTRIBUTION = re.compile(
     r"|^(?:the )?answer(?: is|:)\s+|\*\*|`",
     re.I,
 )
-_ADMISSION = re.compile(
-    rf"\b{_TEXTS}(?: given| provided| \d+)? (?:do|does|did)(?: not|n't) (?:\w+ly )?"
-    r"(?:say|mention|provide|contain|specify|state|include|give|answer|offer|indicate)"
-    rf"|\bnot (?:\w+ly )?(?:mentioned|specified|provided|stated|given)(?: in {_GIVEN}{_TEXTS}\b|\W*$)"
-    r"|\bthere is no (?:\w+ )?(?:information|mention) (?:about|of|on|in|regarding|provided|given)"
-    r"|\b(?:i|we) (?:do not|don't) (?:know|have (?:\w+ ){0,2}information)"
-    r"|(?:^|\bi am |\bi'm |\bi |\bit is )(?:unable to|cannot|can't) (?:answer|determine|find)",
-    re.I,
-)
 _YES_OR_NO = re.compile(r"(yes|no)(?:[,.!:;]\s*|$)", re.I)
 _WH_PHRASE = re.compile(
     r"\b(?:how (?:many|much|long|old|often|far)|(?:what|which) (?:year|kind of|type of)"
@@ -67,11 +58,6 @@ class Statement:
     answer: str = ""  # The few words that were put into the question to make `text`.
 
 
-def admits_ignorance(sentence: str) -> bool:
-    """Whether it says that the passages lack the answer."""
-    return _ADMISSION.search(sentence) is not None
-
-
 def find_statements(text: str, question: str = "") -> list[Statement]:
     statements: list[Statement] = []
     for start, end in sentence_ranges(text):
@@ -92,9 +78,7 @@ def find_statements(text: str, question: str = "") -> list[Statement]:
 def _asserts_nothing(sentence: str, plain: str) -> bool:
     if not find_words(plain) or plain.endswith((":", "?", "：", "？")):
         return True
-    return bool(_HEADING.fullmatch(sentence) or _COURTESY.match(plain)) or any(
-        map(admits_ignorance, (sentence, plain))
-    )
+    return bool(_HEADING.fullmatch(sentence) or _COURTESY.match(plain))
 
 
 def _first(sentence: str, start: int, end: int, question: str) -> Statement:

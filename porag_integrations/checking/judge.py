@@ -1,4 +1,4 @@
-"""From a text to its claims, and from a question to whether the passages answer it."""
+"""From a statement to its claim, by whichever checker the request has."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from ..errors import LoadError, PoragError
 from ..results import Claim, Passage
 from ..text.language import is_english
-from .answerability import Answerability, weigh
 from .checker import Checker, Entailment, Verdict
 from .claims import Statement
 from .encoders import ENTAILMENT_MODEL
@@ -30,9 +29,7 @@ class Judge:
     checker: Checker
     warn: Callable[[str], None]
     can_check: bool = True
-    can_weigh: bool = True
     # A scaler's branches ask the same.
-    _weighed: dict[tuple[str, ...], Answerability] = field(default_factory=dict)
     _verdicts: dict[tuple[object, ...], Verdict] = field(default_factory=dict)
 
     def claim(self, text: str, statement: Statement, passages: Sequence[Passage]) -> Claim | None:
@@ -56,20 +53,6 @@ class Judge:
             raise PoragError(f"A checker must return one of {', '.join(_STATUSES)}, and a score from 0 to 1.")
         start, end = statement.start, statement.end
         return Claim(text[start:end], start, end, status, float(score), tuple(quotes))
-
-    def answerability(self, question: str, passages: Sequence[Passage], chain: float) -> Answerability | None:
-        """None if the models cannot tell: they read English only."""
-        if not self.can_weigh or not _is_english(question, passages):
-            return None
-        key = (question, *(passage.id for passage in passages))
-        try:
-            if key not in self._weighed:
-                self._weighed[key] = weigh(question, passages, chain)
-            return self._weighed[key]
-        except LoadError as error:
-            self.can_weigh = False
-            self.warn(f"Whether the documents hold the answer cannot be checked. {error}")
-            return None
 
 
 def _is_english(text: str, passages: Sequence[Passage]) -> bool:

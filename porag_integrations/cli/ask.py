@@ -90,7 +90,11 @@ def _describe(search: Retrieval, read: Iterable[Passage]) -> list[str]:
     if search.hop == 0:
         lines = [f"Search: {search.query}"]
     elif search.reason == "missing":
-        lines = [f"Hop {search.hop}: the question spans passages", f"  query: {search.query}"]
+        lines = [
+            f"Hop {search.hop}: a fact is missing",
+            f"  draft: {one_line(search.draft)}",
+            f"  query: {search.query}",
+        ]
     else:
         signal = f'Hop {search.hop}: {search.reason} on "{search.word}"'
         if search.score is not None and search.threshold is not None:

@@ -41,7 +41,7 @@ def chat_command(
     check_options(options)
     with quiet_models(), opened_source(source, model, quiet) as index:
         rag = load_rag(model | options, index, quiet)
-        rag._defaults.check_complete()  # Once, and not at every question.
+        rag.plan().check_complete()  # Once, and not at every question.
         if not quiet:
             note(f"Ask a question. {_HELP}")
         earlier: deque[Message] = deque(maxlen=2 * _REMEMBERED_TURNS)
@@ -112,7 +112,7 @@ def _events(rag: "Porag", messages: list[Message]) -> Generator[Event, None, Non
 
     usual = signal.signal(signal.SIGINT, stop)
     try:
-        yield from rag._events(rag._program(messages, {}, streams=True, drafts=sys.stdout.isatty()), stopped)
+        yield from rag.stream(messages, drafts=sys.stdout.isatty(), cancelled=stopped)
     finally:
         signal.signal(signal.SIGINT, usual)
     if stopped.is_set():

@@ -125,10 +125,10 @@ def _models() -> list[dict[str, Any]]:
     """The default models, cached or not, then the others in the Hugging Face cache."""
     from huggingface_hub import CacheNotFound, scan_cache_dir
 
-    from ..checking.encoders import ENTAILMENT_MODEL, READER_MODEL
+    from ..backends.loading import DEFAULT_MODEL
+    from ..checking.encoders import ENTAILMENT_MODEL
     from ..index.embedding import DEFAULT_EMBEDDER
     from ..index.reranking import DEFAULT_RERANKER
-    from ..porag import DEFAULT_MODEL
 
     try:
         repositories = list(scan_cache_dir().repos)
@@ -142,7 +142,7 @@ def _models() -> list[dict[str, Any]]:
         and repository.repo_type == "model"
     }
     roles = {DEFAULT_MODEL: "model", DEFAULT_EMBEDDER: "embedder", DEFAULT_RERANKER: "reranker"}
-    roles |= {ENTAILMENT_MODEL: "checker", READER_MODEL: "reader"}
+    roles |= {ENTAILMENT_MODEL: "checker"}
     names = dict.fromkeys([*roles, *sorted(sizes)])
     return [{"name": name, "default": roles.get(name), "cached_bytes": sizes.get(name)} for name in names]
 

@@ -72,7 +72,7 @@ def eval_command(
     check_options(options)
     with quiet_models(), ExitStack() as stack:
         index = stack.enter_context(opened_source(source, model, quiet))
-        rag = load_rag(model, None, quiet, exact=True)
+        rag = load_rag(model, None, quiet)
         if brings_passages and (settings := source | only(model, (DEVICE,))):
             # Left to itself, `evaluate` would build this index with the default models and device.
             index = stack.enter_context(open_index(out / "index", settings, create=True))

@@ -104,7 +104,7 @@ def _flag_of(name: str, field: FieldInfo) -> Flag:
 OPTIONS = tuple(_flag_of(name, field) for name, field in Options.model_fields.items() if name != "index")
 # The other arguments of `Porag`.
 MODEL = (
-    Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
+    Flag("model", str, "A Hugging Face name or a folder. Default: granite-3.3-2b-instruct."),
     Flag("base_url", str, "An OpenAI-compatible server that runs the model. Key: PORAG_BASE_URL_KEY.", "URL"),
     Flag("tokenizer", str, "A name or folder, if not the model's."),
     Flag("adapter", str, "A PEFT adapter's name or folder."),

@@ -110,19 +110,17 @@ def opened_source(source: Given, model: Given, quiet: bool) -> Iterator["Index |
         yield index
 
 
-def load_rag(model: Given, index: Any, quiet: bool, exact: bool = False) -> "Porag":
-    """Unless `exact`, a CPU runs the default model in 8 bits. Other models are not measured that way."""
-    from ..engine.loading import pick_device
-    from ..porag import DEFAULT_MODEL, Porag
+def load_rag(model: Given, index: Any, quiet: bool) -> "Porag":
+    from ..backends.loading import DEFAULT_MODEL
+    from ..porag import Porag
 
-    is_plain = not exact and not model.keys() & {"model", "base_url", "adapter", "dtype", "quantization"}
-    if is_plain and pick_device(model.get("device")).type == "cpu":
-        model = {**model, "quantization": "w8a8"}
+    if model.get("quantization", "") is None and not model.keys() & {"base_url", "adapter"}:
+        model = {"model": DEFAULT_MODEL, **model}  # A model that is named is not rounded.
     if not quiet:
         note(
             "Connecting to the server"
             if "base_url" in model
-            else f"Loading {model.get('model', DEFAULT_MODEL)}"
+            else f"Loading {model.get('model', model.get('adapter', DEFAULT_MODEL))}"
         )
     return Porag(index=index, **model)
 

@@ -59,18 +59,18 @@ class Retention(Checked):
         budget: int | None,
         compression: float | None,
         protected: Sequence[tuple[int, int]],
-    ) -> "Plan | None":
+    ) -> "EvictionPlan | None":
         """`protected` holds ranges of positions, the most important first."""
         compression = compression or 0.0
         if budget is None and compression == 0 and not self.pressure:
             return None
         window = getattr(self.scorer, "window", 0)
         tail = tuple(tokens[-window:]) if window else ()
-        return Plan(self, budget or math.inf, compression, len(tokens), tail, tuple(protected))
+        return EvictionPlan(self, budget or math.inf, compression, len(tokens), tail, tuple(protected))
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvictionPlan:
     """A `Retention` applied to one prompt."""
 
     retention: Retention
@@ -84,7 +84,7 @@ class Plan:
     def window(self) -> int:
         return max(len(self.tail), 1)
 
-    def on(self, device: torch.device) -> "Plan | None":
+    def on(self, device: torch.device) -> "EvictionPlan | None":
         """Eq. 28, by the memory of the model's device."""
         retention, compression = self.retention, self.compression
         if retention.pressure:

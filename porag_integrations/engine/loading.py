@@ -296,6 +296,19 @@ def _is_not_cast_notice(record: logging.LogRecord) -> bool:
     return "inputs will be cast" not in str(record.msg)
 
 
+def model_of_adapter(adapter: Any) -> str:
+    """The model that it was trained on."""
+    from peft import PeftConfig
+
+    try:
+        name = PeftConfig.from_pretrained(os.path.expanduser(adapter)).base_model_name_or_path
+    except (OSError, TypeError, ValueError) as error:
+        raise _load_failure("adapter", adapter, error) from error
+    if not name:
+        raise PoragError(f"Adapter {os.fspath(adapter)!r} does not name its model: pass model= too.")
+    return name
+
+
 def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:
     """Left unmerged: merged weights would not fit float16 exactly."""
     from peft import PeftModel

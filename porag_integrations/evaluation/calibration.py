@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from ..atlas import Adaptive, Signal, Span
 from ..binding import resolved
 from ..errors import PoragError
-from ..fitted import logit
 from ..prompts.conversation import Question
 from ..validation import check_number
 from .dataset import Dataset
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 _LOWEST, _HIGHEST = 1e-3, 1e3
 _BISECTIONS = 14
+_LEAST_EVIDENCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,12 @@ class _Gauge:
 
     def __init__(self, policy: Adaptive) -> None:
         self._policy = policy
+        self.needs_evidence = policy.needs_evidence
         self.highest = 0.0
 
     def check(self, span: Span) -> Signal | None:
         def fires(threshold: float) -> bool:
-            return any(trigger.check(span) for trigger in self._policy.scaled(threshold).triggers)
+            return self._policy.scaled(threshold).first_signal(span) is not None
 
         low, high = max(self.highest, _LOWEST), _HIGHEST
         if fires(low):
@@ -64,16 +65,10 @@ def calibrate(rag: "Porag", questions: Sequence[Question], rate: float, **option
     if not isinstance(policy := settings.retrieval_policy, Adaptive) or settings.scaler is not None:
         raise PoragError("Calibration needs an index, an adaptive retrieval mode and no scaler.")
     gauges = [_Gauge(policy) for _ in questions]
-    chain = policy.chain and replace(policy.chain, threshold=1.0)
-    overrides = [{"retrieval": replace(policy, triggers=(gauge,), chain=chain)} for gauge in gauges]
-    answers = rag.ask_many(questions, overrides=overrides, **options)
+    overrides = [{"retrieval": replace(policy, triggers=(gauge,), default_triggers=())} for gauge in gauges]
+    rag.ask_many(questions, overrides=overrides, **options)
 
     scores = [gauge.highest for gauge in gauges]
-    for place, answer in enumerate(answers):
-        if policy.chain and answer.retrievals and (need := answer.retrievals[0].score):
-            # The factor on its odds at which the chain's threshold would equal this question's need.
-            factor = math.exp(logit(need) - logit(policy.chain.threshold))
-            scores[place] = max(scores[place], min(factor, _HIGHEST) if factor > _LOWEST else 0.0)
     levels = sorted({_LOWEST, *filter(None, scores), _HIGHEST})
     # Midway between neighbouring scores, so that no question sits on the edge.
     choices = [math.sqrt(low * high) for low, high in pairwise(levels)]
@@ -95,19 +90,19 @@ class RefusalCalibration:
 
 
 def calibrate_refusal(rag: "Porag", dataset: Dataset, **options: Any) -> RefusalCalibration:
-    """The threshold that best tells questions with an empty answer from the others. Nothing is generated."""
+    """The threshold that best tells questions with an empty answer from the others."""
     if options.get("min_evidence") is not None:
         raise PoragError("min_evidence is what calibration finds: leave it out.")
     if len({bool(question.answers) for question in dataset.questions}) < 2:
         raise PoragError("Calibration needs questions with an answer, and some whose answer is left empty.")
     scores: dict[bool, list[float]] = {True: [], False: []}
-    for question in dataset.questions:
-        found = rag._read_first(question.text, options | {"min_evidence": 0.0})[0].answerability
-        if found is None:
-            raise PoragError(
-                f"The evidence for {question.text[:60]!r} cannot be weighed, so it is never refused."
-            )
-        scores[bool(question.answers)].append(found.score)
+    # At 0 nothing would be refused, though `min_relevance` will go on refusing.
+    options |= {"min_evidence": _LEAST_EVIDENCE}
+    answers = rag.ask_many([question.text for question in dataset.questions], **options)
+    for question, answer in zip(dataset.questions, answers, strict=True):
+        if answer.evidence is None:
+            raise PoragError(f"The model gives no verdict on {question.text[:60]!r}, so it is never refused.")
+        scores[bool(question.answers)].append(answer.evidence)
 
     def refused(has_answer: bool, threshold: float) -> float:
         return fmean(score < threshold for score in scores[has_answer])

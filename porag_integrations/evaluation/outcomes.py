@@ -1,11 +1,28 @@
 """Whether an answer in any style is right, wrong or a refusal, and whether a wrong one carried a mark."""
 
+import re
 from collections.abc import Sequence
 
 from ..results import Answer
-from ..text.words import answer_words, terms
+from ..text.words import answer_words, split_sentences, terms
 
 _MAX_SHORT_WORDS = 6
+_TEXTS = r"(?:passages?|documents?|texts?|context|sources?|facts?|information)"
+_GIVEN = r"(?:the |these |this )?(?:given |provided |above )?"
+_ADMISSION = re.compile(
+    rf"\b{_TEXTS}(?: given| provided| \d+)? (?:do|does|did)(?: not|n't) (?:\w+ly )?"
+    r"(?:say|mention|provide|contain|specify|state|include|give|answer|offer|indicate)"
+    rf"|\bnot (?:\w+ly )?(?:mentioned|specified|provided|stated|given) in {_GIVEN}{_TEXTS}\b"
+    r"|\bthere is no (?:\w+ )?(?:information|mention) (?:about|of|on|in|regarding|provided|given)"
+    r"|\b(?:i|we) (?:do not|don't) (?:know|have (?:\w+ ){0,2}information)"
+    r"|(?:^|\bi am |\bi'm |\bi |\bit is )(?:unable to|cannot|can't) (?:answer|determine|find)",
+    re.I,
+)
+
+
+def reads_as_refusal(text: str) -> bool:
+    """For scoring bare text, such as plain RAG's reply or a training sample. An `Answer` says so itself."""
+    return any(map(_ADMISSION.search, split_sentences(text)[:1]))
 
 
 def holds_reference(text: str, reference: str) -> bool:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..porag import Porag
 
 CORPORA = ("pooled", "given", "gold")
-MODEL_SIGNALS = frozenset({"mlag", "rind", "flare"})
+MODEL_SIGNALS = frozenset({"missing", "mlag", "rind", "flare"})
 _ID_KEY = "passage_id"
 _PASSAGES_PER_STEP = 256
 

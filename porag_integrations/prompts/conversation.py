@@ -1,4 +1,4 @@
-"""What the caller asked, and what to search for."""
+"""The caller's messages, checked, and the form that the reply is to have."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,16 +7,14 @@ from typing import Any
 from ..errors import PoragError, unknown
 from ..results import Passage
 from ..text.codec import Message
-from ..text.words import find_names, sentence_ranges
-from .intent import MAX_QUERY_CHARS, asks_to_rework, is_small_talk, question_in, refers_back
+from ..text.words import sentence_ranges
 from .tools import Tool, parse_past_calls
+from .trained_prompt import FORMAT
 
 Question = str | Sequence[Message]
 
 ROLES = ("system", "user", "assistant", "tool")
 MAX_QUESTION_CHARS = 4_000_000
-_MAX_BARE_SYSTEM_CHARS = 300  # A longer system message may hold facts, not only instructions.
-_MAX_TURNS_BACK = 4
 
 
 class Conversation:
@@ -27,95 +25,36 @@ class Conversation:
         instructions: str | None = None,
         tools: Sequence[Tool] = (),
         schema: Mapping[str, Any] | None = None,
-        is_enforced: bool = False,  # Whether the reply is held to a grammar.
         thinks: bool = False,
+        prompt_format: int = FORMAT,
     ) -> None:
         self.messages = _parse(question)
         self.is_chat = not isinstance(question, str)
-        self.style, self.thinks = style, thinks
-        self.instructions = instructions
-        self.tools, self.schema, self.is_enforced = tools, schema, is_enforced
+        self.style, self.instructions, self.thinks = style, instructions, thinks
+        self.tools, self.schema, self.prompt_format = tools, schema, prompt_format
         asked = [index for index, message in enumerate(self.messages) if message["role"] == "user"]
         if not asked:
             raise PoragError("The messages hold no user message.")
-        self.turn = asked[-1]
+        *self.earlier_turns, self.turn = asked
         self.text: str = self.messages[self.turn]["content"]
         if not self.text.strip():
             raise PoragError("The question is empty.")
 
-    @cached_property
-    def question(self) -> str:
-        """The latest question itself, out of whatever template surrounds it."""
-        return question_in(self.text)
-
-    @cached_property
-    def query(self) -> str:
-        """What to search for: the question, with what it refers back to."""
-        parts, turn = [self.question], self.turn
-        for place in reversed(self._earlier_turns[-_MAX_TURNS_BACK:]):
-            if not refers_back(parts[0]):
-                break
-            names = find_names(self.messages[turn - 1]["content"][:MAX_QUERY_CHARS])
-            parts[:0] = [question_in(self.messages[place]["content"]), *(name.text for name in names[:3])]
-            turn = place
-        if self.is_rework:
-            parts.pop()
-        return " ".join(dict.fromkeys(parts))
-
-    @cached_property
-    def _earlier_turns(self) -> list[int]:
-        earlier = enumerate(self.messages[: self.turn])
-        return [place for place, m in earlier if m["role"] == "user" and not is_small_talk(m["content"])]
-
-    @property
-    def history(self) -> str:
-        """The question before this one, and the start of its answer."""
-        if not self._earlier_turns:
-            return ""
-        messages = self.messages[self._earlier_turns[-1] : self.turn]
-        return " ".join(question_in(message["content"][:MAX_QUERY_CHARS]) for message in messages)
-
-    @property
-    def is_small_talk(self) -> bool:
-        return is_small_talk(self.text)
-
-    @property
-    def is_rework(self) -> bool:
-        """Whether it asks for the last answer in another form."""
-        return bool(self._earlier_turns) and asks_to_rework(self.question)
-
     @property
     def has_format(self) -> bool:
-        """Whether the reply may be a call or JSON, which a refusal in plain words would break."""
+        """Whether the reply may be a call or JSON."""
         return bool(self.tools) or self.schema is not None
-
-    @property
-    def brings_context(self) -> bool:
-        """Whether the caller supplied material beside the question, so that it may be answerable as it is."""
-        for message in self.messages:
-            is_long_system = message["role"] == "system" and len(message["content"]) > _MAX_BARE_SYSTEM_CHARS
-            if is_long_system or message["role"] == "tool":
-                return True
-        return (
-            self.has_format or "\n\n" in self.text.strip() or len(self.text.strip()) > len(self.question) + 20
-        )
 
     @cached_property
     def own_passages(self) -> list[Passage]:
-        """What the caller has told the model, as passages for the checker. Questions tell nothing."""
+        """What the caller has told the model, as passages for the checker. A request tells nothing."""
         passages = []
         for place, message in enumerate(self.messages):
-            text = message["content"]
-            if message["role"] == "assistant" or (place == self.turn and not self.brings_context):
-                continue
-            if (
-                message["role"] == "system"
-                and len(text) <= _MAX_BARE_SYSTEM_CHARS
-                and not self.brings_context
-            ):
+            text, sentences = message["content"], list(sentence_ranges(message["content"]))
+            if message["role"] == "assistant" or (place == self.turn and len(sentences) == 1):
                 continue
             # Blanked, not cut out, so that a quote's offsets are those of the message.
-            for start, end in sentence_ranges(text):
+            for start, end in sentences:
                 if text[end - 1] in "?？":
                     text = text[:start] + " " * (end - start) + text[end:]
             if text.strip():
@@ -124,8 +63,7 @@ class Conversation:
 
     def holds(self, passage: Passage) -> bool:
         """Whether the caller has already put this passage into the prompt."""
-        is_bare = len(self.messages) == 1 and not self.brings_context
-        return not is_bare and " ".join(passage.text.split()) in self._flat_text
+        return bool(self.own_passages) and " ".join(passage.text.split()) in self._flat_text
 
     @cached_property
     def _flat_text(self) -> str:

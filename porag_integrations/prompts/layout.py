@@ -9,38 +9,19 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
+from pathlib import PurePath
 from typing import Any
 
 from ..results import Passage
-from ..text.codec import Codec, Encoded
+from ..text.codec import Codec, Encoded, Message
+from ..text.words import sentence_ranges
+from . import wording
 from .conversation import Conversation
 from .tools import as_plain_turns, describe_tools, dialect_of, one_call_a_turn
 
 Range = tuple[int, int]
 
-_FULL = "Use the given facts to answer the question. Be direct and brief."
-_SHORT = "Answer the question with a few words only: a name, a date, a number, yes or no."
-_JSON = "Reply with JSON that follows this schema:\n{}"
-_REMINDER = "Reply with the answer alone."
-# Invented, so that they teach the form of an answer and no fact.
-_SHORT_EXAMPLES = (
-    (
-        "Grey Orchard: Grey Orchard is an opera by Lena Voss.\n\n"
-        "Lena Voss: Lena Voss (1902-1971) was a composer and a teacher of the cello.",
-        "What instrument did the composer of Grey Orchard teach?",
-        "the cello",
-    ),
-    (
-        "Pale Harbour: Pale Harbour is a 1988 novel.\n\nThe Salt Year: The Salt Year is a novel from 1971.",
-        "Which was published first, Pale Harbour or The Salt Year?",
-        "The Salt Year",
-    ),
-    (
-        "Mirra: Mirra is a Finnish jazz trio.\n\nOld Coast: Old Coast is a rock band from Wales.",
-        "Are Mirra and Old Coast from the same country?",
-        "no",
-    ),
-)
+_REFUSALS = (wording.NOTHING_RELEVANT, wording.NOT_ANSWERED, wording.NOTHING_MATCHES)
 
 
 @dataclass(frozen=True)
@@ -71,30 +52,44 @@ def build_prompt(
     passages: Sequence[Passage] = (),
     note: str = "",
     working: str = "",
+    aside: Sequence[Message] = (),
 ) -> Prompt:
-    """`note` follows the question. A short answer's `working` precedes it."""
+    """`note` follows the question, and a short answer's `working` precedes it.
+
+    `aside` holds further turns: a draft, and a question of ours about it.
+    """
     is_short = conversation.style == "short"
     shown = [passage.titled_text.strip() for passage in passages]
-    messages = [dict(message) for message in conversation.messages]
     asked = _paragraphs(conversation.text, note)
+    variables: dict[str, Any] = {"enable_thinking": conversation.thinks and not aside}
     if is_short:  # After the examples, a small model has forgotten what the system message asked.
-        messages[conversation.turn]["content"] = (
-            f"{_ask([*shown, working], asked)}\n{conversation.instructions or _REMINDER}"
-        )
+        instruction = wording.ANSWER_SHORTLY
+        content = f"{_ask([*shown, working], asked)}\n{conversation.instructions or wording.ANSWER_ALONE}"
+    elif not passages:
+        instruction, content = "", asked
+    elif conversation.prompt_format == 1:
+        instruction, content = wording.ANSWER_IN_FORMAT_1, _ask(shown, asked)
+    elif codec.takes_documents:
+        instruction, content = wording.ANSWER, asked
+        variables["documents"] = [{"doc_id": n, "text": _with_place(p)} for n, p in enumerate(passages, 1)]
     else:
-        messages[conversation.turn]["content"] = _ask(shown, asked) if shown else asked
+        documents = [f"Document {n}\n{_with_place(p)}" for n, p in enumerate(passages, 1)]
+        instruction, content = wording.ANSWER, _ask(documents, asked)
 
+    messages = [dict(message) for message in conversation.messages]
+    messages[conversation.turn]["content"] = content
+    messages = _without_refused_turns(messages)
     callers_system = messages.pop(0)["content"] if messages[0]["role"] == "system" else ""
-    messages, tool_text, variables = _with_tools(conversation, codec, messages)
-    variables["enable_thinking"] = conversation.thinks
-    system = _paragraphs(callers_system, _style(is_short, shown), conversation.instructions, tool_text)
+    messages, tool_text, tool_variables = _with_tools(conversation, codec, messages)
+    system = _paragraphs(callers_system, instruction, conversation.instructions, tool_text)
     if conversation.schema is not None:
-        system = _paragraphs(system, _JSON.format(json.dumps(conversation.schema, ensure_ascii=False)))
+        schema = json.dumps(conversation.schema, ensure_ascii=False)
+        system = _paragraphs(system, wording.ANSWER_IN_JSON.format(schema))
     if is_short:
         messages = [*_examples(with_passages=bool(shown)), *messages]
     if system or conversation.messages[0]["role"] == "system":
         messages.insert(0, {"role": "system", "content": system})
-    encoded = codec.encode_chat(messages, **variables)
+    encoded = codec.encode_chat([*messages, *aside], **variables, **tool_variables)
 
     def locate(text: str, before: int) -> Range:
         """Each part is sought backwards from the next, since the same text may stand in several places."""
@@ -124,17 +119,35 @@ def _with_tools(
     return messages, "", {"tools": [{"type": "function", "function": tool} for tool in tools] or None}
 
 
-def _style(is_short: bool, shown: Sequence[str]) -> str:
-    if is_short:
-        return _SHORT
-    return _FULL if shown else ""
+def _with_place(passage: Passage) -> str:
+    """A file's name and its folder often say what the passage is about, or which version it is."""
+    text = passage.titled_text.strip()
+    if not passage.source:
+        return text
+    file = "/".join(PurePath(passage.source).parts[-2:])
+    return f"File: {file}, page {passage.page}\n{text}" if passage.page else f"File: {file}\n{text}"
+
+
+def _without_refused_turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A model that sees a refusal of ours copies it, turn after turn."""
+    kept: list[dict[str, Any]] = []
+    for message in messages[:-1]:
+        is_refusal = message["role"] == "assistant" and message["content"].startswith(_REFUSALS)
+        if is_refusal and kept and kept[-1]["role"] == "user":
+            if len(sentence_ranges(kept[-1]["content"])) == 1:  # More may hold facts that are still wanted.
+                kept.pop()
+            else:
+                kept.append({**message, "content": wording.NOTED})
+        else:
+            kept.append(message)
+    return [*kept, messages[-1]]
 
 
 def _examples(with_passages: bool) -> list[dict[str, Any]]:
     turns = []
-    for facts, question, answer in _SHORT_EXAMPLES:
+    for facts, question, answer in wording.SHORT_EXAMPLES:
         shown = [facts] if with_passages else []
-        turns.append({"role": "user", "content": _ask(shown, f"{question}\n{_REMINDER}")})
+        turns.append({"role": "user", "content": _ask(shown, f"{question}\n{wording.ANSWER_ALONE}")})
         turns.append({"role": "assistant", "content": answer})
     return turns
 

@@ -9,7 +9,9 @@ from typing import Any
 from ..errors import PoragError
 
 FILE = "porag_prompt.json"
-FORMAT = 1  # It also stands for the wording in prompts.py, which such an adapter must go on getting.
+# It also stands for the wording and the layout, which such an adapter must go on getting. In format 1,
+# passages had no headers and always stood in the user's turn.
+FORMAT = 2
 _OPTIONS = {"answer_style", "instructions", "max_passages"}
 
 
@@ -18,19 +20,19 @@ def save_prompt(folder: str | os.PathLike[str], options: Mapping[str, Any]) -> N
     Path(folder, FILE).write_text(text, encoding="utf-8")
 
 
-def load_prompt(adapter: str | None) -> dict[str, Any]:
-    """From a folder or a hub repository. An adapter without the file gets no defaults."""
+def load_prompt(adapter: str | None) -> tuple[int, dict[str, Any]]:
+    """The format and the options, from a folder or a hub repository. The oldest adapters lack the file."""
     from transformers.utils import cached_file
 
     if adapter is None:
-        return {}
+        return FORMAT, {}
     file = cached_file(os.path.expanduser(adapter), FILE, _raise_exceptions_for_missing_entries=False)
     if file is None:
-        return {}
+        return 1, {}
     try:
         stored = json.loads(Path(file).read_bytes())
-        if stored["format"] == FORMAT:
-            return {name: value for name, value in stored["options"].items() if name in _OPTIONS}
+        if stored["format"] in (1, FORMAT):
+            return stored["format"], {name: v for name, v in stored["options"].items() if name in _OPTIONS}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise PoragError(f"{file} is damaged. Without it, the adapter gets the usual prompt.") from error
     raise PoragError(f"{file} has a format that this version cannot read. Upgrade it.")

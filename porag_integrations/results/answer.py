@@ -15,7 +15,7 @@ class Source(Passage):
     hop: int = 0
     cited: bool = False
     number: int = 0
-    set_aside: bool = False  # Read for a draft, but left out of the prompt once a hop found better.
+    set_aside: bool = False  # Read for a rewrite that was dropped, so the answer does not rest on it.
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,7 @@ class Answer:
     thinking: str = ""
     tokens: list[Token] = field(default_factory=list, repr=False, compare=False)
     claims: list[Claim] = field(default_factory=list)
+    evidence: float | None = None  # The model's probability that the passages answer the question.
 
     def __str__(self) -> str:
         return self.text

@@ -50,7 +50,7 @@ class Cues(NamedTuple):
 NUM_CUES = len(Cues._fields)
 
 
-class Evidence:
+class CueReader:
     """A question and its passages, read once for all the replies. Only English questions have a kind."""
 
     def __init__(self, question: str, passages: Sequence[Passage]) -> None:

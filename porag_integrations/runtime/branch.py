@@ -137,12 +137,3 @@ class Branch:
         if self.streams and (new := text[self._num_chars_shown :]):
             self._num_chars_shown = len(text)
             yield from self.job.stream.feed(new)
-
-    def instruct(self, request: str, max_new_tokens: int, stops: Sequence[str] = ()) -> Program[str]:
-        """A reply to a prompt of our own, with nothing of the conversation in it."""
-        codec = self.job.backend.codec
-        prompt = Prompt(codec.encode_chat([{"role": "user", "content": request}]))
-        order = self.order(prompt, max_new_tokens, Transcript(codec, stops))
-        with self.started(order) as generation:
-            yield from self.decode(order, generation)
-        return generation.text.strip()

@@ -10,12 +10,15 @@ from ..checking.judge import Judge
 from ..critic import Retention
 from ..errors import ContextFullError
 from ..options import Options
+from ..prompts import wording
 from ..prompts.conversation import Conversation
 from ..prompts.layout import Prompt, build_prompt
 from ..prompts.reply_parts import PartStream, Reader
 from ..results import Passage
 from ..rewards.heads import RewardHeads
 from ..search.library import Library
+from ..text.codec import Message
+from .request import Request, shortened
 
 
 @dataclass
@@ -41,10 +44,20 @@ class Job:
 
     def __post_init__(self) -> None:
         self.stream = PartStream(self.reader)
+        self.request = Request.as_written(self.conversation.text)  # Until it has been understood.
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+
+    def prompt(
+        self, passages: Sequence[Passage], note: str = "", working: str = "", aside: Sequence[Message] = ()
+    ) -> Prompt:
+        """A follow-up is spelt out, or the model answers the question before it again."""
+        question = self.request.question
+        if self.conversation.earlier_turns and question != shortened(self.conversation.text):
+            note = f"{wording.RESTATED.format(question)}\n\n{note}".strip()
+        return build_prompt(self.conversation, self.backend.codec, passages, note, working, aside)
 
     def fit(
         self, passages: Sequence[Passage], reserve: int, note: str = "", working: str = ""
@@ -53,7 +66,7 @@ class Job:
         limit = self.backend.context_length
         kept = list(passages)
         while True:
-            prompt = build_prompt(self.conversation, self.backend.codec, kept, note, working)
+            prompt = self.prompt(kept, note, working)
             size = len(prompt.encoded.tokens)
             if not kept and size >= limit:
                 raise ContextFullError(

@@ -22,6 +22,7 @@ class Reply:
     support: float = 0.0  # Its worst claim's score. Unchecked, the share of its words that its sources hold.
     tokens: list[Token] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    evidence: float | None = None  # The model's probability that the passages answer the question.
     # These three are set in a scaler's answers only.
     preamble: str = ""  # The thinking that stood before `text`.
     value: str | None = None  # Its tool calls or its JSON, in one spelling.
@@ -30,6 +31,14 @@ class Reply:
     @property
     def is_usable(self) -> bool:
         return bool(self.text.strip()) and not self.is_broken
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.finish_reason == "no_evidence"
+
+    @property
+    def passes_check(self) -> bool:
+        return all(claim.is_supported for claim in self.claims)
 
     @property
     def is_whole(self) -> bool:
@@ -56,7 +65,6 @@ class Task:
     stops: tuple[str, ...] | None = None  # Replace the caller's. Only a scaler's working has them.
     hidden_chars: int = 0  # How much of the lead's text is left out of the reply.
     may_hop: bool = True
-    reminder: str = ""  # A sentence of the passages to repeat after the question.
 
     @property
     def is_working(self) -> bool:

@@ -1,15 +1,11 @@
-"""Doing no harm: where answers are checked, a method's choice has to beat the plain answer."""
+"""Doing no harm: a method's choice must be as well supported as the plain answer."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ..runtime.program import Program
-from ..runtime.reply import Reply
 from ..validation import Checked
-from .grounds import Grounds
 from .solver import Choice, Solver
-
-_MARGIN = 0.2  # In trust. benchmarks/fitting/trust.py shows what each value does.
 
 
 class Guarded(Checked):
@@ -25,25 +21,15 @@ def run_guarded(scaler: Any, solver: Solver) -> Program[Choice]:
 
 
 def guarded(run: Callable[[Solver], Program[Choice]], solver: Solver) -> Program[Choice]:
-    if solver.grounds is None:
+    if not solver.is_checked:
         return (yield from run(solver))
     plain = yield from solver.plain()
-    if solver.is_spent:
+    if solver.is_spent or plain.is_refusal:  # Among enough samples, one would invent an answer.
         return Choice(plain, [(plain, 1.0)])
     choice = yield from run(solver)
     is_listed = any(reply.text == plain.text for reply, _ in choice.scored)
     scored = choice.scored if is_listed else [*choice.scored, (plain, 0.0)]
-    is_better = _beats(choice.winner, plain, solver.grounds) and solver.is_in_style(choice.winner)
-    return Choice(choice.winner if is_better else plain, scored)
-
-
-def passes_check(reply: Reply) -> bool:
-    return all(claim.is_supported for claim in reply.claims)
-
-
-def _beats(rival: Reply, plain: Reply, grounds: Grounds) -> bool:
-    passes, plain_passes = passes_check(rival), passes_check(plain)
-    if not rival.is_whole or (plain_passes and not passes):
-        return False
-    margin = 0.0 if passes and rival.claims and not plain_passes else _MARGIN
-    return grounds.trust(rival) > grounds.trust(plain) + margin
+    rival = choice.winner
+    is_sound = rival.is_whole and rival.is_usable and not rival.is_refusal and solver.is_in_style(rival)
+    is_as_supported = (rival.passes_check and bool(rival.claims)) or not plain.passes_check
+    return Choice(rival if is_sound and is_as_supported else plain, scored)

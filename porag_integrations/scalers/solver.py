@@ -14,13 +14,12 @@ from ..backends import Generation, Sampling, Steer
 from ..errors import ContextFullError
 from ..options import MAX_SAMPLES
 from ..results import Event
-from ..rewards.cues import Evidence
+from ..rewards.cues import CueReader
 from ..rewards.heads import POOLING, state_of
 from ..runtime.branch import Branch
 from ..runtime.program import Program, together
 from ..runtime.reply import Reply, Task
 from ..text.codec import Transcript
-from .grounds import Grounds
 
 T = TypeVar("T")
 Samples = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
@@ -54,24 +53,24 @@ class Scaler(Protocol):
 
 
 class Solver:
-    def __init__(
-        self,
-        branch: Branch,
-        write: Callable[[Branch, Task], Program[Reply]],
-        grounds: Grounds | None = None,
-        view: int = 0,
-    ) -> None:
-        """`write` is the answering program. There are `grounds` if answers are checked against passages."""
-        self._branch, self._write, self.grounds, self._view = branch, write, grounds, view
+    def __init__(self, branch: Branch, write: Callable[[Branch, Task], Program[Reply]]) -> None:
+        """`write` is the answering program."""
+        self._branch, self._write = branch, write
         self._plain: Reply | None = None
         self._job, self._backend = branch.job, branch.job.backend
-        self.question = branch.job.conversation.question
+        self.question = branch.job.request.question
         self.random = random.Random(repr(branch.sampling.key))
 
     @property
     def is_spent(self) -> bool:
         """Whether the token budget or the time has run out."""
         return self._branch.is_spent
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether answers are checked against passages, so that one can be told to be better supported."""
+        job = self._job
+        return job.judge is not None and job.library is not None and not job.conversation.has_format
 
     @property
     def sampling(self) -> Sampling:
@@ -90,21 +89,13 @@ class Solver:
 
     def part(self, share: float = 1.0, **sampling: Any) -> "Solver":
         """A solver with this share of the tokens and the time that are left."""
-        return self._on(self._branch.split(1, share, **sampling)[0], self._view)
-
-    def viewing(self, view: int) -> "Solver":
-        """A solver that reads the documents in another way. View 0 is a plain answer's."""
-        return self._on(self._branch, view)
+        return Solver(self._branch.split(1, share, **sampling)[0], self._write)
 
     def each(
         self, count: int, work: "Callable[[Solver, int], Program[T]]", share: float = 1.0, **sampling: Any
     ) -> Program[list[T]]:
-        """Run `work(solver, index)` on `count` branches at once, which divide `share` of what is left.
-
-        Each takes the next view of the documents.
-        """
-        branches = self._branch.split(count, share, **sampling)
-        solvers = [self._on(branch, view) for view, branch in enumerate(branches, self._view)]
+        """Run `work(solver, index)` on `count` branches at once, which divide `share` of what is left."""
+        solvers = [Solver(branch, self._write) for branch in self._branch.split(count, share, **sampling)]
         width = self._backend.max_batch_size
         return (yield from together((work(solver, index) for index, solver in enumerate(solvers)), width))
 
@@ -112,7 +103,7 @@ class Solver:
         """The greedy answer that there would be without a scaler. It is written once."""
         if self._plain is None:
             yield from self.progress("Writing a first answer")
-            self._plain = yield from self.viewing(0).part(temperature=0.0).answer()
+            self._plain = yield from self.part(temperature=0.0).answer()
         return self._plain
 
     def answer(
@@ -124,11 +115,12 @@ class Solver:
         steer: Steer | None = None,
     ) -> Program[Reply]:
         """An answer in the caller's style. `note` goes with the question; `after` passes on what was read."""
-        task = self._in_view(Task(note, tuple(lead), after, steer))
+        task = Task(note, tuple(lead), after, steer)
         reply = (yield from self._if_it_fits(task)) if note else None
         if reply is None:
             return self._comparable((yield from self._write(self._branch, replace(task, note=""))))
-        if reply.is_whole and not self.is_in_style(reply):  # Working invites a small model to go on talking.
+        # Working invites a small model to go on talking.
+        if reply.is_whole and not reply.is_refusal and not self.is_in_style(reply):
             again = yield from self._if_it_fits(Task(reply.text.strip(), after=reply, may_hop=False))
             if again and again.is_whole and again.is_usable:
                 reply = again
@@ -159,7 +151,7 @@ class Solver:
             stops=tuple(stops),
             hidden_chars=hidden_chars,
         )
-        reply = yield from self._if_it_fits(self._in_view(task))
+        reply = yield from self._if_it_fits(task)
         if reply is None:
             return replace(after or Reply("", "length"), text="")
         if not reply.text.strip() and reply.is_whole:
@@ -242,24 +234,13 @@ class Solver:
             yield from branch.decode(order, generation)
             if generation.num_output == len(lead):
                 return None
-            return heads.rate(state_of(generation, Evidence(self.question, read).cues(reply.text)))
+            return heads.rate(state_of(generation, CueReader(self.question, read).cues(reply.text)))
 
     def progress(self, message: str) -> Program[None]:
         yield Event("progress", message)
 
     def warn(self, message: str) -> None:
         self._job.warn(message)
-
-    def _on(self, branch: Branch, view: int) -> "Solver":
-        return Solver(branch, self._write, self.grounds, view)
-
-    def _in_view(self, task: Task) -> Task:
-        views = [None, *(self.grounds.views if self.grounds else ())]
-        view = views[self._view % len(views)]
-        if view is None or task.after is not None:
-            return task
-        lead = task.lead if task.lead or task.note or task.is_working else view.lead
-        return replace(task, after=view.after, reminder=view.reminder, may_hop=view.may_hop, lead=lead)
 
     def _comparable(self, reply: Reply) -> Reply:
         """Answers are judged without their thinking, and calls and JSON by their value."""

@@ -1,14 +1,13 @@
 """One request's view of the documents: its filter on every search, and no search made twice."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from ..errors import PoragError
 from ..results import Passage, Searcher
 
 _SPARE_FOR_COPIES = 2
-_MIN_RERANKED = 12
 
 
 class Library:
@@ -19,28 +18,13 @@ class Library:
         self.reranks: bool = getattr(searcher, "has_reranker", False)
         self.is_multilingual: bool = getattr(searcher, "multilingual", False)
         self._found: dict[tuple[str, int, str | None], list[Passage]] = {}
-        self._scores: dict[tuple[str, str], float] = {}
 
     def search(self, query: str, k: int) -> list[Passage]:
-        found = self._search(query, k, None)
-        if self.reranks:
-            self._scores.update({(query, passage.id): passage.score for passage in found})
-        return found
+        return self._search(query, k, None)
 
     def best(self, query: str, k: int) -> list[Passage]:
         """The best `k` different passages."""
         return distinct(self.search(query, k + _SPARE_FOR_COPIES))[:k]
-
-    def ranked(self, query: str, k: int) -> list[Passage]:
-        """All that `best` chooses among, best first. It costs no more."""
-        depth = max(_MIN_RERANKED, 2 * (k + _SPARE_FOR_COPIES))
-        if not self.reranks:
-            return distinct(self.skim(query, depth))
-        found = self.skim(query, depth)
-        scored = [
-            replace(p, score=score) for p, score in zip(found, self.relevance(query, found), strict=True)
-        ]
-        return distinct(sorted(scored, key=lambda passage: -passage.score))
 
     def skim(self, query: str, k: int, mode: str = "hybrid") -> list[Passage]:
         """A cheap search with no reranking, where the source offers one."""
@@ -51,12 +35,6 @@ class Library:
         only = {"source": source}
         return Library(self._searcher, {"$and": [self._where, only]} if self._where else only)
 
-    def relevance(self, query: str, passages: Sequence[Passage]) -> list[float]:
-        """The reranker's scores, from 0 to 1. Only if `reranks`."""
-        if new := [passage for passage in passages if (query, passage.id) not in self._scores]:
-            self._scores.update({(query, p.id): p.score for p in self._searcher.rerank(query, new)})
-        return [self._scores[query, passage.id] for passage in passages]
-
     def _search(self, query: str, k: int, mode: str | None) -> list[Passage]:
         if (query, k, mode) not in self._found:
             options = {} if mode is None else {"mode": mode, "rerank": False}
@@ -66,6 +44,11 @@ class Library:
                 raise PoragError("A source's search method must return a list of Passage objects.")
             self._found[query, k, mode] = found[:k]
         return self._found[query, k, mode]
+
+
+def by_turns(rankings: Iterable[Sequence[Passage]]) -> list[Passage]:
+    """The best of each, then the second of each, and so on. Scores for two queries do not compare."""
+    return distinct([passage for row in zip_longest(*rankings) for passage in row if passage is not None])
 
 
 def distinct(passages: Sequence[Passage], read: Sequence[Passage] = ()) -> list[Passage]:

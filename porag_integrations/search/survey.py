@@ -1,6 +1,5 @@
-"""Questions that are no look-up: a summary, a comparison or a list reads widely, up to a limit."""
+"""Questions that are no look-up: a summary or a list reads widely, up to a limit."""
 
-from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from ..results import Passage
@@ -29,13 +28,6 @@ def whole_document(library: Library, subject: str, limit: int) -> Survey:
     size = f"{len(found)}{' or more' if len(found) == _MAX_DOCUMENT_PASSAGES else ''}"
     spread = [found[place * len(found) // limit] for place in range(limit)]
     return Survey(spread, f"The answer rests on {limit} of the document's {size} passages; see max_passages.")
-
-
-def both_sides(library: Library, sides: tuple[str, str], limit: int) -> Survey:
-    surveys = [all_about(library, side, max(limit // 2, 1)) for side in sides]
-    by_turns = chain.from_iterable(zip_longest(*(survey.passages for survey in surveys)))
-    passages = distinct([passage for passage in by_turns if passage is not None])[:limit]
-    return Survey(passages, _only_part(len(passages)) if any(survey.warning for survey in surveys) else "")
 
 
 def all_about(library: Library, subject: str, limit: int) -> Survey:

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..errors import PoragError
@@ -69,6 +70,17 @@ class Codec:
             merged = {**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}
             return self.encode_chat([merged, *safe[2:]], **variables)
         return self._encode(text, add_special_tokens=False)
+
+    @cached_property
+    def takes_documents(self) -> bool:
+        """Whether the template has a place for passages, in which the model was trained to read them."""
+        try:
+            probe = self.encode_chat(
+                [{"role": "user", "content": "?"}], documents=[{"doc_id": 1, "text": "probe-text"}]
+            )
+        except PoragError:
+            return False
+        return "probe-text" in probe.text
 
     def _encode(self, text: str, add_special_tokens: bool) -> Encoded:
         with self._lock:

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porag_integrations import Index, Passage, PoragError
-from porag_integrations.checking.claims import admits_ignorance, find_statements
+from porag_integrations.checking.claims import find_statements
 from porag_integrations.checking.facts import facts_of
+from porag_integrations.evaluation.outcomes import reads_as_refusal
 from porag_integrations.index import extract_text
 from porag_integrations.text.language import is_english
 from tests.checking.pairs import PAIRS
@@ -107,11 +108,12 @@ def test_what_asserts_nothing_is_no_claim(text):
         ("The given text does not provide the port.", True),
         ("If the port is not specified, 7400 is used.", False),
         ("The licence does not give any warranty.", False),
+        ("Lunch is not provided.", False),
         ("The loader is unable to find the file.", False),
     ],
 )
 def test_an_admission_is_told_from_a_negative_answer(sentence, admits):
-    assert admits_ignorance(sentence) == admits
+    assert reads_as_refusal(sentence) == admits
 
 
 @given(st.text(alphabet="ab .|\n-:1?", max_size=120))

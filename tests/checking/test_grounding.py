@@ -1,17 +1,17 @@
-"""Refusal, rewriting and `grounding`, with a scripted writer and the real models that check it."""
+"""Rewriting and `grounding`, with a scripted writer and the real models that check it."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from porag_integrations import Claim, Index, PoragError
-from porag_integrations.answering.reading import NO_ANSWER
-from porag_integrations.atlas import Adaptive, Always, Chain, Draft, Unsupported
-from porag_integrations.checking import answerability, checker
+from porag_integrations.atlas import Adaptive, Always, Draft, Unsupported
+from porag_integrations.checking import checker
 from porag_integrations.checking.ledger import only_supported
 from porag_integrations.errors import LoadError
 from porag_integrations.evaluation import evaluate, load_dataset
 from porag_integrations.evaluation.calibration import calibrate_refusal
+from porag_integrations.prompts.wording import NOT_ANSWERED
 from tests.frameworks.handbook import NewQuery
 from tests.scripted import scripted, tiny_rag
 
@@ -68,7 +68,7 @@ def test_strict_shows_what_fails_nowhere(rag, options):
 def test_strict_refuses_when_nothing_is_left(rag):
     with scripted(f"Here it is:\n{INVENTED}"):
         _, answer = streamed(rag, COMPRESSION, grounding="strict")
-    assert (answer.text, answer.finish_reason, answer.claims) == (NO_ANSWER, "no_evidence", [])
+    assert (answer.text, answer.finish_reason, answer.claims) == (NOT_ANSWERED, "no_evidence", [])
 
 
 @given(st.lists(st.booleans(), max_size=6))
@@ -93,68 +93,16 @@ def test_drafts_come_before_the_text_and_only_on_request(rag):
     assert first.type == "draft" and TRUE.startswith(first.text) and first.text != TRUE
 
 
-@pytest.mark.parametrize("before", [(), (COMPRESSION, TRUE)])
-def test_a_question_on_the_topic_that_has_no_answer_is_refused_unwritten(rag, before):
-    with scripted("It uses port 8080.") as script:
-        _, answer = streamed(rag, chat(*before, PORT))
-    assert (answer.finish_reason, answer.claims, script.prompts) == ("no_evidence", [], [])
-    assert answer.sources[0].id == "server" and not any(source.cited for source in answer.sources)
-
-
-@pytest.mark.parametrize(
-    ("question", "options"),
-    [
-        (PORT, {"min_relevance": 0}),
-        (PORT, {"min_evidence": 0}),
-        (f"Our notes say that the server uses port 8080.\n\n{PORT}", {}),
-        (chat("I run the server on port 8080.", "Noted.", PORT), {}),
-        (PORT, {"tools": [{"name": "look_up", "parameters": {"type": "object"}}]}),
-    ],
-    ids=range(5),
-)
-def test_what_is_never_refused(rag, question, options):
-    with scripted("The server uses port 8080."):
-        answer = rag.ask(question, **options)
-    assert answer.finish_reason == "stop"
-    assert answer.claims[0].is_supported == ("8080" in str(question))
-
-
-def test_the_models_own_admission_is_a_refusal(rag):
-    with scripted("That is not mentioned in the given facts. However, it is usually gzip."):
-        _, answer = streamed(rag, COMPRESSION)
-    assert (answer.text, answer.finish_reason) == (NO_ANSWER, "no_evidence")
-
-
-def test_a_contradicted_sentence_is_written_again_with_the_deciding_one(rag):
-    def reply(prompt):
-        return "No." if prompt.count("only on the very same version") == 2 else "Yes."
-
-    with scripted(reply):
-        _, answer = streamed(rag, "Can a snapshot be loaded on another version?")
-    assert answer.text == "No." and answer.claims[0].is_supported
-    assert (answer.retrievals[-1].reason, answer.retrievals[-1].draft) == ("contradicted", "Yes.")
-
-
-def test_the_other_deadline_gives_way_to_the_one_asked_for(rag):
-    notice, deposit = (
-        "Notice must be given 60 days before the lease ends.",
-        "The deposit is returned within 30 days.",
-    )
-    with scripted(lambda prompt: deposit if prompt.count(deposit) == 2 else notice):
-        _, answer = streamed(rag, "When is the deposit returned?")
-    assert answer.text == deposit and answer.retrievals[-1].reason == "overlooked"
-
-
 def test_an_unsupported_sentence_is_searched_for_and_nothing_irrelevant_comes(rag):
     def reply(prompt):
         return (
             f"{TRUE} {TEXTS['backups'] if 'cellar' in prompt else 'Snapshots are written to a disk in Oslo.'}"
         )
 
-    policy = Adaptive((Unsupported(),), Draft(), chain=Chain(min_probability=1))
+    policy = Adaptive((Unsupported(),), Draft())
     with scripted(reply):
         _, answer = streamed(
-            rag, "How are snapshots compressed and stored?", retrieval=policy, min_evidence=0
+            rag, "How are snapshots compressed and stored?", retrieval=policy, max_passages=2
         )
     assert answer.text.endswith(TEXTS["backups"]) and all(claim.is_supported for claim in answer.claims)
     assert [(source.id, source.hop) for source in answer.sources] == [("snapshots", 0), ("backups", 1)]
@@ -164,9 +112,9 @@ def test_an_unsupported_sentence_is_searched_for_and_nothing_irrelevant_comes(ra
 def test_a_supported_draft_stands_against_a_worse_rewrite(rag, more):
     right = f"Libraries must never call patch_all().{more}"
     replies = iter([right, "Libraries must call patch_all() first.", right])
-    policy = Adaptive((Always(),), NewQuery(), max_hops=1, chain=Chain(min_probability=1))
+    policy = Adaptive((Always(),), NewQuery(), max_hops=1)
     with scripted(lambda prompt: next(replies)):
-        _, answer = streamed(rag, "How do I use patch_all() in a library?", retrieval=policy, min_evidence=0)
+        _, answer = streamed(rag, "How do I use patch_all() in a library?", retrieval=policy)
     assert answer.retrievals[-1].passage_ids and answer.text == right
     assert all(claim.is_supported for claim in answer.claims)
 
@@ -177,24 +125,27 @@ def test_an_answer_ends_where_it_starts_to_loop(rag):
     assert (answer.text, answer.finish_reason, len(answer.claims)) == (TRUE, "stop", 1)
 
 
-def test_without_its_models_it_warns_and_cites_by_shared_words(rag, monkeypatch):
+def test_without_its_model_it_warns_and_cites_by_shared_words(rag, monkeypatch):
     def fail(*arguments):
         raise LoadError("Cannot load it.")
 
     monkeypatch.setattr(checker, "entailment", fail)
-    monkeypatch.setattr(answerability, "extract", fail)
     with scripted(TRUE):
         answer = rag.ask(COMPRESSION)
         with pytest.raises(PoragError, match="cannot be checked"):
             rag.ask(COMPRESSION, grounding="strict")
-    assert (answer.text, answer.claims, len(answer.warnings)) == (TRUE, [], 2)
+    assert (answer.text, answer.claims, len(answer.warnings)) == (TRUE, [], 1)
     assert [source.id for source in answer.sources if source.cited] == ["snapshots"]
 
 
 def test_off_checks_and_refuses_nothing(rag):
-    with scripted("It uses port 8080."):
+    with scripted("It uses port 8080.", verdict=0.0):
         answer = rag.ask(PORT, grounding="off")
     assert (answer.finish_reason, answer.claims) == ("stop", [])
+
+
+def verdict_on(prompt):
+    return 0.3 if PORT in prompt else 0.6
 
 
 @pytest.fixture
@@ -211,14 +162,17 @@ def questions(tmp_path):
 
 def test_an_evaluation_reports_the_shares_and_an_empty_answer_means_none(rag, questions, tmp_path):
     replies = {"snapshots compressed": TRUE, "tea served": "Tea is served at four.", "backups go": INVENTED}
-    with scripted(lambda prompt: next(text for key, text in replies.items() if key in prompt)):
-        metrics = evaluate(rag, questions, tmp_path / "run", answer_style="full", min_evidence=0.2)["metrics"]
+    with scripted(
+        lambda prompt: next((t for key, t in replies.items() if key in prompt), TRUE), verdict=verdict_on
+    ):
+        metrics = evaluate(rag, questions, tmp_path / "run", answer_style="full", min_evidence=0.5)["metrics"]
     assert [metrics[name] for name in ("right", "wrong", "refused", "wrong_unmarked")] == [0.5, 0.5, 0, 0.25]
 
 
 def test_a_calibrated_threshold_parts_the_questions_that_have_an_answer(rag, questions):
-    fitted = calibrate_refusal(rag, questions)
-    assert (fitted.refused_without_answer, fitted.refused_with_answer) == (1, 0)
-    with scripted(TRUE):
+    with scripted(TRUE, verdict=verdict_on):
+        fitted = calibrate_refusal(rag, questions)
+        assert (fitted.refused_without_answer, fitted.refused_with_answer) == (1, 0)
+        assert fitted.min_evidence == pytest.approx(0.45, abs=1e-3)
         answers = rag.ask_many([q.text for q in questions.questions], min_evidence=fitted.min_evidence)
     assert [answer.finish_reason == "no_evidence" for answer in answers] == [False, True, False, False]

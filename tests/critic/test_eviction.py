@@ -8,7 +8,7 @@ from transformers import AttentionInterface
 
 from porag_integrations import Passage, PoragError
 from porag_integrations.critic import EVICTIONS, Critic, LayerView, Retention, SnapKV
-from porag_integrations.critic.retention import Plan
+from porag_integrations.critic.retention import EvictionPlan
 from porag_integrations.critic.scorers import gradient_importance
 from porag_integrations.engine import tap
 from porag_integrations.engine.cache import KVCache
@@ -137,14 +137,14 @@ def test_batching_speculation_and_forks_change_nothing(eviction):
 
 
 def test_instructions_the_question_and_fresh_passages_are_protected(monkeypatch):
-    kept, evict = [], Plan.evict
+    kept, evict = [], EvictionPlan.evict
 
     def note(plan, cache, probes):
         evict(plan, cache, probes)
         positions = cache.slot_positions().flatten(0, 1).tolist()
         kept[:] = [tiny.tokenizer().decode([cache.tokens[p] for p in head if p >= 0]) for head in positions]
 
-    monkeypatch.setattr(Plan, "evict", note)
+    monkeypatch.setattr(EvictionPlan, "evict", note)
     rag = tiny_rag(index=LongPassages(), retrieval=FORCED_HOP, eviction="random", instructions="Be kind.")
     answer = rag.ask(QUESTION, kv_budget=700, max_new_tokens=8)
     for text in kept:

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from porag_integrations import PoragError
 from porag_integrations.critic import EVICTIONS, Retention
-from porag_integrations.critic.retention import Plan
+from porag_integrations.critic.retention import EvictionPlan
 from porag_integrations.engine import attention, graphs, loading, static_step
 from porag_integrations.engine.backbone import Backbone, Geometry
 from porag_integrations.engine.cache import KVCache
@@ -202,7 +202,7 @@ def test_a_greedy_batch_waits_for_the_host_once_a_step(monkeypatch):
 @pytest.mark.parametrize("family", ["llama", "gemma3"])
 @pytest.mark.parametrize("eviction", ["critic", "snapkv"])
 def test_scoring_layers_together_keeps_the_same_entries_in_fewer_operations(family, eviction, monkeypatch):
-    counts, evict = Counter(), Plan.evict
+    counts, evict = Counter(), EvictionPlan.evict
 
     def counted(plan, cache, probes):
         with Operations() as operations:
@@ -214,7 +214,7 @@ def test_scoring_layers_together_keeps_the_same_entries_in_fewer_operations(fami
         made = sequence(prompt, 2, eviction=EVICTIONS[eviction].plan(prompt, 96, None, []))
         return run_and_hold(engine_for(family), made).cache.slot_positions()
 
-    monkeypatch.setattr(Plan, "evict", counted)
+    monkeypatch.setattr(EvictionPlan, "evict", counted)
     expected = kept()
     as_on_a_gpu(monkeypatch)
     assert torch.equal(kept(), expected) and counts[False] < counts[True]

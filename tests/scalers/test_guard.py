@@ -3,7 +3,7 @@
 import pytest
 
 from porag_integrations import Index
-from porag_integrations.scalers import SCALERS, Auto, BestOfN, Choice
+from porag_integrations.scalers import SCALERS, Auto, BestOfN
 from tests.scalers.test_selection import in_turn
 from tests.scripted import scripted, tiny_rag
 
@@ -39,12 +39,12 @@ def test_a_failing_plain_answer_gives_way_to_a_supported_one(rag, scaler):
 
 
 def test_a_refusal_is_not_traded_for_a_guess(rag):
-    with scripted(in_turn("The passages do not say.", "With cheese.")):
+    with scripted(in_turn("The passages do not say.", "With cheese."), verdict=in_turn(0.0, 1.0)):
         assert rag.ask(QUESTION, scaler="self_consistency", samples=2).finish_reason == "no_evidence"
 
 
 def test_auto_spends_nothing_on_an_answer_that_it_trusts(rag):
-    with scripted(TEXTS[0]) as script:
+    with scripted(TEXTS[0], verdict=0.9) as script:
         rag.ask(QUESTION, scaler="auto")
         assert len(script.prompts) == 1
         assert len(rag.ask(QUESTION, scaler=Auto(trust=1.0)).candidates) > 1
@@ -56,36 +56,6 @@ def test_auto_spends_nothing_on_a_supported_list_or_where_the_callers_thresholds
         assert len(script.prompts) == 1
     with scripted("With cheese."):
         assert len(rag.ask(QUESTION, scaler=Auto(confidence=0, support=0)).candidates) == 1
-
-
-def test_the_readers_words_stay_within_max_new_tokens(rag):
-    with scripted("No"):
-        answer = rag.ask(QUESTION, scaler="auto", answer_style="short", max_new_tokens=3)
-    assert max(len(candidate.text) for candidate in answer.candidates) <= 3
-
-
-@pytest.mark.parametrize(("width", "is_offered"), [(960, True), (2048, False), (0, False)])
-def test_only_a_small_model_is_offered_the_readers_words(rag, width, is_offered, monkeypatch):
-    monkeypatch.setattr(rag._backend, "hidden_size", width)
-    with scripted("Cheese"):
-        answer = rag.ask(QUESTION, scaler="auto", answer_style="short")
-    assert any("Zstandard" in candidate.text for candidate in answer.candidates) == is_offered
-
-
-def test_branches_read_differently_and_within_the_limit(rag):
-    class Everything:
-        def run(self, solver):
-            self.replies = yield from solver.each(1 + len(solver.grounds.views), lambda own, _: own.answer())
-            return Choice(self.replies[-1], [])
-
-    with scripted(TEXTS[0]) as script:
-        answer = rag.ask(QUESTION, scaler=(scaler := Everything()))
-    assert len(set(script.prompts)) == len(scaler.replies) >= 3
-    for reply, prompt in zip(scaler.replies, script.prompts, strict=True):
-        shown = [source.text for source in reply.sources if not source.set_aside]
-        assert sorted((text for text in TEXTS if text in prompt), key=prompt.index) == shown
-        assert [source.number for source in reply.sources] == [1, 2, 3]
-    assert answer.sources == scaler.replies[-1].sources and "<html" in answer.to_html()
 
 
 def test_a_callers_own_rater_has_the_last_word(rag):

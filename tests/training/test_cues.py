@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from porag_integrations import Passage
-from porag_integrations.rewards.cues import NUM_CUES, Cues, Evidence
+from porag_integrations.rewards.cues import NUM_CUES, CueReader, Cues
 from porag_integrations.rewards.heads import split_state
 from porag_training import PoragConfig
 from porag_training.head_fitting import HeadFitter
@@ -35,13 +35,13 @@ WHEN = "When did Mira Quell found Zorblax?"
     ],
 )
 def test_cues_have_the_expected_values(question, reply, expected):
-    cues = Evidence(question, PASSAGES).cues(reply)._asdict()
+    cues = CueReader(question, PASSAGES).cues(reply)._asdict()
     assert {name: cues[name] for name in expected} == pytest.approx(expected)
 
 
 @given(st.text(), st.lists(st.text(), max_size=3), st.text())
 def test_any_text_gives_cues_from_0_to_1(question, texts, reply):
-    evidence = Evidence(question, [Passage(str(place), text) for place, text in enumerate(texts)])
+    evidence = CueReader(question, [Passage(str(place), text) for place, text in enumerate(texts)])
     for text in (reply, question, *texts):
         assert all(0 <= cue <= 1 for cue in evidence.cues(text))
     assert evidence.cues(" ") == Cues(*[0] * NUM_CUES)

@@ -15,7 +15,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
 from porag_integrations import Index, Porag, PoragError
-from porag_integrations.rewards.cues import Evidence
+from porag_integrations.rewards.cues import CueReader
 from porag_integrations.rewards.heads import FILE, RewardHeads, split_state
 from porag_integrations.scalers import BestOfN
 from porag_training import PoragConfig, PoragTrainer, train
@@ -229,7 +229,7 @@ def test_best_of_n_uses_the_heads_that_training_saved(model, tmp_path):
     assert {c.text: c.score for c in answer.candidates} == pytest.approx(expected, abs=2e-3)
     assert answer.text == max(expected, key=expected.get) and not answer.warnings
 
-    evidence = Evidence(example.question, group.passages)
+    evidence = CueReader(example.question, group.passages)
     cues = torch.tensor([evidence.cues(text) for text in group.texts])
     assert cues.any() and torch.equal(split_state(group.states)[1], cues)
 

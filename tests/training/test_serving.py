@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from porag_integrations import Index, Passage, Porag, PoragError
-from porag_integrations.answering.reading import NO_ANSWER
 from porag_integrations.atlas import Adaptive, Flare
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.prompts.trained_prompt import FILE
+from porag_integrations.prompts.wording import NOT_ANSWERED
 from porag_training import Example, train
 from porag_training.targets import Targets
 from tests.frameworks.handbook import QUESTION, NewQuery, TwoHops
@@ -63,7 +63,7 @@ def test_fidelity_is_the_checkers_verdict_or_rouge(tmp_path):
 
 
 def test_only_a_right_refusal_is_paid():
-    replies, targets = [NO_ANSWER, "Oslo", "Rome"], Targets(hashed_words)
+    replies, targets = [NOT_ANSWERED, "Oslo", "Rome"], Targets(hashed_words)
     assert targets(replies, [], []).tolist() == [[1, 1], [0, 0], [0, 0]]
     refusal, right, wrong = targets(replies, ["Oslo"], []).sum(1).tolist()
     assert 0 == refusal <= wrong < right

@@ -5,10 +5,8 @@ import { button, counted, element, fill, marked, place } from "./text.js";
 
 const REASONS = {
   initial: "Searched for the question",
-  missing: "Searched again, as the answer may span passages",
+  missing: "Searched again, as a fact was missing",
   unsupported: "Searched again, as a draft was not supported",
-  contradicted: "Read again, as the passages contradict a draft",
-  overlooked: "Read again, as a draft overlooked this",
 };
 const CUT_SHORT = ["length", "token_budget", "time_limit"];
 
@@ -24,17 +22,15 @@ function passageButtons(sources) {
   return element("div.chips", buttons);
 }
 
-function searchLine(searches) {
-  const { retrieval } = searches[0];
-  const numFound = searches.flatMap((search) => search.sources).length;
-  const found = numFound ? counted(numFound, "passage") : "nothing new";
-  const what = searches.length > 1 ? `${searches.length} queries` : element("q", retrieval.query);
-  const details = searches.flatMap(({ retrieval: { query, draft }, sources }) => [
-    draft && element("p", `Draft: ${draft}`),
-    element("p", `Query: ${query}`),
+function searchLine({ retrieval, sources }) {
+  const found = sources.length ? counted(sources.length, "passage") : "nothing new";
+  return element(
+    "details",
+    element("summary", `${reasonOf(retrieval)} · ${found} · `, element("q", retrieval.query)),
+    retrieval.draft && element("p", `Draft: ${retrieval.draft}`),
+    element("p", `Query: ${retrieval.query}`),
     passageButtons(sources),
-  ]);
-  return element("details", element("summary", `${reasonOf(retrieval)} · ${found} · `, what), details);
+  );
 }
 
 /** Not a <button>, which could not flow over several lines of a paragraph. */
@@ -55,7 +51,6 @@ function claimSpan(text, claim, sources) {
 export class Turn {
   text = "";
   #thinking = "";
-  #group = []; // The searches in the last line.
   #searches = element("div.searches");
   #thought = element("p.text.dim");
   #thoughtBox = element("details", element("summary", "Thinking"), this.#thought);
@@ -97,15 +92,8 @@ export class Turn {
     fill(this.#notes, element("p.working.dim", text));
   }
 
-  /** The searches of one chain share a line. */
   #showSearch(search) {
-    if (search.retrieval.reason === "missing" && this.#group[0]?.retrieval.reason === "missing") {
-      this.#searches.lastChild.remove();
-    } else {
-      this.#group = [];
-    }
-    this.#group.push(search);
-    this.#searches.append(searchLine(this.#group));
+    this.#searches.append(searchLine(search));
     fill(this.#answer, this.text);
     this.#showProgress("Reading and writing");
   }

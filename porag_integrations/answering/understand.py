@@ -1,0 +1,60 @@
+"""From the messages to a `Request`: the model says what is being asked, and what to search for."""
+
+from ..prompts import wording
+from ..prompts.conversation import Conversation
+from ..runtime.asides import own_prompt, reply_to
+from ..runtime.branch import Branch
+from ..runtime.program import Program
+from ..runtime.request import Kind, Request, shortened
+
+_KINDS: dict[str, Kind] = {"search": "lookup", "open": "document", "list": "list"}
+_MAX_TOKENS = 80
+_MAX_QUESTIONS = 3
+_TURNS_BACK = 2
+_MAX_EARLIER_CHARS = 300  # Of each earlier message. A longer message of today is more than its question.
+
+
+def understand(branch: Branch) -> Program[Request]:
+    conversation = branch.job.conversation
+    if branch.job.library is None:
+        return Request.as_written(conversation.text)
+    messages = [{"role": "system", "content": wording.UNDERSTAND}]
+    for example, reading in wording.UNDERSTAND_EXAMPLES:
+        messages += [{"role": "user", "content": example}, {"role": "assistant", "content": reading}]
+    messages.append({"role": "user", "content": _transcript(conversation)})
+    reply = yield from reply_to(branch, own_prompt(branch, messages), _MAX_TOKENS)
+    return _request(reply, conversation)
+
+
+def _transcript(conversation: Conversation) -> str:
+    labels = {"user": "Earlier", "assistant": "Reply"}
+    first = min(conversation.earlier_turns[-_TURNS_BACK:], default=conversation.turn)
+    lines = [
+        f"{labels[message['role']]}: {message['content'][:_MAX_EARLIER_CHARS]}"
+        for message in conversation.messages[first : conversation.turn]
+        if message["role"] in labels and message["content"]
+    ]
+    return "\n".join([*lines, f"Message: {shortened(conversation.text)}"])
+
+
+def _request(reply: str, conversation: Conversation) -> Request:
+    own_words = shortened(conversation.text)
+    if reply.strip(" .").lower() == "chat":
+        return Request(own_words, (), "chat")
+    parted = (line.partition(":") for line in reply.splitlines())
+    lines = {text.strip(): _KINDS[label.lower()] for label, _, text in parted if label.lower() in _KINDS}
+    questions = [text for text in lines if text][:_MAX_QUESTIONS]
+    is_long = len(own_words) > _MAX_EARLIER_CHARS
+    if not questions:  # The model has not kept to the form, so the question before may be needed too.
+        before = [conversation.messages[turn]["content"] for turn in conversation.earlier_turns[-1:]]
+        return Request(own_words, (" ".join([*(text[:_MAX_EARLIER_CHARS] for text in before), own_words]),))
+    if len(questions) > 1:
+        return Request(" ".join(questions) if is_long else own_words, tuple(questions))
+    (question,) = questions
+    if lines[question] != "lookup":
+        return Request(own_words, (question,), lines[question])
+    if is_long or question == own_words:
+        return Request(question, (question,))
+    if not conversation.earlier_turns:  # It needed no rewriting, and a rewrite can lose a name.
+        return Request.as_written(own_words)
+    return Request(question, (f"{question} {own_words}",))

@@ -1,0 +1,66 @@
+"""Our own words to the model, and the refusals that come back to it in a conversation."""
+
+ANSWER = (
+    "Answer strictly from the facts in the documents and in this conversation. Give the answer first, in a "
+    "full sentence, and be brief. If the question assumes something false, correct it. If the information "
+    "that is needed is not there, say so."
+)
+# What adapters were trained with before passages had headers: see trained_prompt.py.
+ANSWER_IN_FORMAT_1 = "Use the given facts to answer the question. Be direct and brief."
+ANSWER_SHORTLY = "Answer the question with a few words only: a name, a date, a number, yes or no."
+ANSWER_ALONE = "Reply with the answer alone."
+ANSWER_IN_JSON = "Reply with JSON that follows this schema:\n{}"
+NOTED = "Noted."
+RESTATED = "That is: {}"
+# The examples here are invented, so that they teach a form and no fact.
+SHORT_EXAMPLES = (
+    (
+        "Grey Orchard: Grey Orchard is an opera by Lena Voss.\n\n"
+        "Lena Voss: Lena Voss (1902-1971) was a composer and a teacher of the cello.",
+        "What instrument did the composer of Grey Orchard teach?",
+        "the cello",
+    ),
+    (
+        "Pale Harbour: Pale Harbour is a 1988 novel.\n\nThe Salt Year: The Salt Year is a novel from 1971.",
+        "Which was published first, Pale Harbour or The Salt Year?",
+        "The Salt Year",
+    ),
+    (
+        "Mirra: Mirra is a Finnish jazz trio.\n\nOld Coast: Old Coast is a rock band from Wales.",
+        "Are Mirra and Old Coast from the same country?",
+        "no",
+    ),
+)
+
+UNDERSTAND = (
+    "Say what to look up in the user's documents for their last message, in the language of that message. "
+    "Write one line for each separate question, complete in itself. For small talk, or a message that is "
+    "only about this conversation, write Chat."
+)
+UNDERSTAND_EXAMPLES = (
+    (
+        "Message: Hi, where did the maker of the Alba lamp study, and is the shop open today?",
+        "Search: Where did the maker of the Alba lamp study?\nSearch: Is the shop open today?",
+    ),
+    (
+        "Earlier: Was kostet ein Ticket?\nReply: Vier Euro.\nMessage: und für Kinder?",
+        "Search: Was kostet ein Ticket für Kinder?",
+    ),
+    ("Earlier: Who signs leases?\nReply: The treasurer.\nMessage: say that in French", "Chat"),
+    ("Earlier: Who signs leases?\nReply: The treasurer.\nMessage: What is Rust?", "Search: What is Rust?"),
+    ("Message: Sum up the lease", "Open: the lease"),
+    ("Message: Name every fee", "List: fees"),
+    ("Message: thanks! what can you do?", "Chat"),
+)
+
+IS_ANSWERED = "Did you find the answer to my question? Reply yes or no."
+IS_PARTLY_ANSWERED = "Did you find the answer to at least one of my questions? Reply yes or no."
+MISSING_FACT = (
+    "Write a search query for the fact that is still missing, with the names that the documents give. "
+    "Reply with the query only."
+)
+QUERY_FROM_WORDS = "Formulate a search query from these tokens: {}\nReply with the query only."
+
+NOTHING_RELEVANT = "The documents contain nothing relevant to this question."
+NOT_ANSWERED = "The documents do not say."
+NOTHING_MATCHES = "No document matches the filter"
