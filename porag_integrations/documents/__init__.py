@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ..errors import PoragError
 from .decoding import check_encoding, decode, detect
-from .document import Document, Unsupported, from_blocks
+from .document import Document, NothingShown, Unsupported, from_blocks
 from .isolation import isolated
 from .limits import Limits
 from .metadata import clean
 
 # Raise it when a change makes any file read differently: the next sync then reads every file again.
-_VERSION = 2
+_VERSION = 3
 _SNIFFED_BYTES = 8_192
 _PACKAGES = {"markdown_it": "markdown-it-py", "yaml": "pyyaml"}
 
@@ -34,6 +34,7 @@ class _Format(NamedTuple):
 _PDF = _Format("pdf", "load_pdf", is_isolated=True)
 _PDF_WITH_OCR = _Format("pdf", "load_pdf_with_ocr", is_isolated=True)
 _PICTURE = _Format("pdf.ocr", "load_picture", is_isolated=True)
+_HTML = _Format("html", "load_html", is_text=True, is_isolated=True)
 _SOURCE = _Format("markup", "load_source", is_text=True)
 # Imported when first needed: most folders hold only some of these formats.
 _FORMATS = {
@@ -44,7 +45,7 @@ _FORMATS = {
     _Format("slides", "load_pptx", is_isolated=True): (".pptx", ".pptm", ".ppsx"),
     _Format("opendocument", "load_opendocument", is_isolated=True): (".odt", ".ods", ".odp"),
     _Format("epub", "load_epub", is_isolated=True): (".epub",),
-    _Format("html", "load_html", is_text=True, is_isolated=True): (".html", ".htm", ".xhtml"),
+    _HTML: (".html", ".htm", ".xhtml"),
     _Format("mail", "load_mail"): (".eml",),
     _Format("markup", "load_markdown", is_text=True): (".md", ".markdown", ".mdx"),
     _Format("markup", "load_rst", is_text=True): (".rst",),
@@ -95,7 +96,7 @@ def is_known_format(path: str) -> bool:
 def reader_of(path: str) -> str:
     """Names what would read this file now. When that changes, the file is read again."""
     if loader := _registered.get(_suffix(path)):
-        return getattr(loader, "__qualname__", type(loader).__qualname__)
+        return f"v{_VERSION}+{getattr(loader, '__qualname__', type(loader).__qualname__)}"
     if _BY_SUFFIX.get(_suffix(path)) in (_PDF, _PICTURE) and has_ocr():
         return f"v{_VERSION}+ocr"
     return f"v{_VERSION}"
@@ -124,9 +125,19 @@ def read_bytes(path: str, limits: Limits) -> bytes:
         raise PoragError(error.strerror or str(error)) from error
 
 
-def _load(found: _Format, content: str | bytes, limits: Limits) -> Document:
+def linked_styles(data: bytes, path: str, limits: Limits) -> str | None:
+    """The text of the style sheets outside a file that decide what it shows, if it has any."""
+    if _BY_SUFFIX.get(_suffix(path)) is not _HTML or _suffix(path) in _registered:
+        return None
+    from .linked_css import linked_css
+
+    return linked_css(data, path, limits)
+
+
+def _load(found: _Format, content: str | bytes, limits: Limits, *more: str) -> Document:
     try:
-        document = getattr(import_module(f".{found.module}", __name__), found.function)(content, limits)
+        loader = getattr(import_module(f".{found.module}", __name__), found.function)
+        document = loader(content, limits, *more)
     except (PoragError, MemoryError):
         raise
     except ModuleNotFoundError as error:
@@ -177,13 +188,15 @@ def parse(data: bytes, path: str, limits: Limits, encoding: str | None = None) -
         if found.is_text:
             content, guess = decode(data, encoding)
         if found.is_isolated:
-            document = isolated(_load, (found, content, limits), limits)
+            more = [styles] if (styles := linked_styles(data, path, limits)) else []
+            document = isolated(_load, (found, content, limits, *more), limits)
         else:
             document = _load(found, content, limits)
         if guess:
             document = document.noting(f"its encoding was guessed to be {guess}: if that is wrong, state it")
     if not document.has_text:
-        raise PoragError(document.note or "an empty file: it has no text")
+        refusal = NothingShown if document.has_hidden_text else PoragError
+        raise refusal(document.note or "an empty file: it has no text")
     return document
 
 

@@ -12,6 +12,10 @@ class Unsupported(PoragError):
     """The file is no document, so it is skipped and does not count as a failure."""
 
 
+class NothingShown(PoragError):
+    """All of the file's text is hidden."""
+
+
 @dataclass(frozen=True)
 class Section:
     """A span of a page that no passage crosses.
@@ -44,6 +48,7 @@ class Document:
     note: str | None = None
     about: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    has_hidden_text: bool = False
 
     @property
     def has_text(self) -> bool:
@@ -51,6 +56,10 @@ class Document:
 
     def noting(self, *notes: str | None) -> Self:
         return replace(self, note="; ".join(filter(None, (self.note, *notes))) or None)
+
+    def hiding(self, what: str = "text") -> Self:
+        note = f"hidden or struck-out {what} was left out: to index it, make it plain to see in the file"
+        return replace(self, has_hidden_text=True).noting(note)
 
 
 class Heading(NamedTuple):

@@ -4,7 +4,7 @@ from ..errors import PoragError
 from .archive import Archive
 from .decoding import decode
 from .document import Document, from_blocks, placed
-from .html import html_blocks
+from .html import read_html
 from .limits import Limits
 
 
@@ -23,7 +23,7 @@ def load_epub(data: bytes, limits: Limits) -> Document:
             raise PoragError("an encrypted EPUB")
     sheets = [member for member in members.values() if member.endswith(".css") and member in archive]
     css = "\n".join(archive.read(sheet).decode(errors="replace") for sheet in sheets)
-    blocks = []
-    for number, chapter in enumerate(chapters, 1):
-        blocks += placed(html_blocks(decode(archive.read(chapter)).text, limits, css)[0], chapter=number)
-    return from_blocks(blocks, archive.title(listing))
+    pages = [read_html(decode(archive.read(chapter)).text, limits, css) for chapter in chapters]
+    blocks = [block for number, page in enumerate(pages, 1) for block in placed(page.blocks, chapter=number)]
+    document = from_blocks(blocks, archive.title(listing))
+    return document.hiding() if any(page.has_hidden_text for page in pages) else document

@@ -1,20 +1,22 @@
 """What a reader sees of an HTML page."""
 
 import re
-from contextlib import suppress
+from typing import NamedTuple
 
 from lxml import etree
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from .archive import drop_namespaces, whole_number
+from .css import Cascade
 from .document import Block, Document, from_blocks, one_line
 from .equations import mathml_equation
+from .html_looks import Look, is_hidden
 from .limits import Limits
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, list_number, scripted, tick_box
 
 _UNREAD = {"head", "script", "style", "template", "noscript", "nav", "svg", "title", "iframe", "datalist"}
-_UNREAD |= {"del", "s", "strike", "rt", "rp", "-comment"}
+_UNREAD |= {"rt", "rp", "noembed", "noframes", "video", "audio", "canvas", "-comment"}
 _CONTAINERS = {"div", "section", "article", "blockquote", "table", "ul", "ol", "dl", "main"}
 _BLOCKS = _CONTAINERS | {"p", "li", "dt", "dd", "tr", "td", "th", "pre", "hr", "caption", "figcaption"}
 _BLOCKS |= {"header", "footer", "aside", "address", "details", "summary", "form", "figure"}
@@ -24,60 +26,21 @@ _SCRIPTS: dict[str, Script] = {"sup": "superscript", "super": "superscript", "su
 _SPACE = re.compile(r"[ \t\n\f]+")
 # XHTML may close any element in its opening tag. HTML would take the rest of the page for its content.
 _SELF_CLOSED = re.compile(r"<(title|script|style|iframe|textarea)(\s[^<>]*)?/>")
-_CSS_COMMENT = re.compile(r"/\*.*?\*/|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
-_DECLARATION = re.compile(r"([\w-]+)\s*:\s*([^;!]+)")
 _SMALL_SIZE = re.compile(r"smaller|0?\.[3-8]\d*r?em|[3-8]\d(\.\d+)?%")
 _DISTANCE = re.compile(r"-?[0.]*[1-9][\d.]*(r?em|ex|pt|px|%)")
-_PROPERTIES = re.compile(
-    r"display|visibility|text-decoration|vertical-align|relative|font-family:\s*.?(symbol|wing)"
-)
 
 
-def _style_rules(css: str) -> list[tuple[str, str]]:
-    """(selectors, declarations) outside @media and its like, which hold only for print or some screens."""
-    rules, depth, selectors, previous = [], 0, "", ""
-    for piece in re.split(r"([{}])", _CSS_COMMENT.sub("", css)):
-        if piece == "{":
-            depth += 1
-            if depth == 1:
-                selectors = previous.strip()
-        elif piece == "}":
-            depth = max(depth - 1, 0)
-            if depth == 0 and not selectors.startswith("@"):
-                rules.append((selectors, previous))
-        previous = piece
-    return rules
+class Shown(NamedTuple):
+    blocks: list[Block]
+    title: str | None
+    has_hidden_text: bool
 
 
-def _sheet_styles(page: LexborHTMLParser) -> dict[int, dict[str, str]]:
-    """What the page's own style sheets declare, by node. Rules with ids and more classes count for more."""
-    sheets = [sheet.text() for sheet in page.css("style") if sheet.attributes.get("media") != "print"]
-    rules = [
-        (selector, declarations.lower())
-        for sheet in sheets
-        for selectors, declarations in _style_rules(sheet)
-        if _PROPERTIES.search(declarations.lower())
-        for selector in selectors.split(",")
-    ]
-    styles: dict[int, dict[str, str]] = {}
-    for selector, declarations in sorted(rules, key=lambda rule: (rule[0].count("#"), rule[0].count("."))):
-        with suppress(SelectolaxError):  # Browsers also pass over a selector that they do not know.
-            # Some pages hide everything until their script has run.
-            for node in page.css(selector) if selector.strip() not in ("html", "body") else []:
-                styles.setdefault(node.mem_id, {}).update(_DECLARATION.findall(declarations))
-    return styles
-
-
-def _is_unread(node: LexborNode, style: dict[str, str]) -> bool:
-    attributes = node.attributes
+def _is_furniture(node: LexborNode) -> bool:
     return (
         node.tag in _UNREAD
-        or "hidden" in attributes
-        or attributes.get("role") == "navigation"
-        or not {"headerlink", "katex-html"}.isdisjoint((attributes.get("class") or "").split())
-        or style.get("display") == "none"
-        or style.get("visibility") in ("hidden", "collapse")
-        or "line-through" in style.get("text-decoration", "") + style.get("text-decoration-line", "")
+        or node.attributes.get("role") == "navigation"
+        or not {"headerlink", "katex-html"}.isdisjoint((node.attributes.get("class") or "").split())
     )
 
 
@@ -116,8 +79,9 @@ def _equation(node: LexborNode) -> str:
 class _Reader:
     """Gathers text until an element ends the block."""
 
-    def __init__(self, styles: dict[int, dict[str, str]], limits: Limits, depth: int = 0) -> None:
-        self._styles, self._limits, self._depth = styles, limits, depth
+    def __init__(self, cascade: Cascade, limits: Limits, look: Look, depth: int = 0) -> None:
+        self._cascade, self._limits, self._look, self._depth = cascade, limits, look, depth
+        self.has_hidden_text = False
         self._blocks: list[Block] = []
         self._pieces: list[str] = []
         self._label = ""
@@ -128,20 +92,29 @@ class _Reader:
         self._end_block()
         return self._blocks
 
-    def _apart(self, node: LexborNode) -> list[Block]:
-        return _Reader(self._styles, self._limits, self._depth).read(node)
+    def _apart(self, node: LexborNode, look: Look | None = None) -> list[Block]:
+        reader = _Reader(self._cascade, self._limits, look or self._look, self._depth)
+        blocks = reader.read(node)
+        self.has_hidden_text |= reader.has_hidden_text
+        return blocks
 
-    def _text_of(self, node: LexborNode) -> str:
-        return " ".join(block.text for block in self._apart(node))
+    def _text_of(self, node: LexborNode, look: Look | None = None) -> str:
+        return " ".join(block.text for block in self._apart(node, look))
 
-    def _style(self, node: LexborNode) -> dict[str, str]:
-        own = _DECLARATION.findall((node.attributes.get("style") or "").lower())
-        return {name: value.strip() for name, value in [*self._styles.get(node.mem_id, {}).items(), *own]}
+    def _is_read(self, node: LexborNode, style: dict[str, str]) -> bool:
+        # KaTeX hides its MathML from the eye, but that is the same formula as the one that it draws.
+        if "katex-mathml" in (node.attributes.get("class") or ""):
+            return True
+        if _is_furniture(node):
+            return False
+        if is_hidden(node, style):
+            self.has_hidden_text |= bool(node.text(strip=True))
+            return False
+        return True
 
-    def _shown(self, parent: LexborNode, *tags: str) -> list[LexborNode]:
-        return [
-            node for node in parent.iter() if node.tag in tags and not _is_unread(node, self._style(node))
-        ]
+    def _shown(self, parent: LexborNode, look: Look, *tags: str) -> list[tuple[LexborNode, Look]]:
+        styled = [(node, self._cascade.style(node)) for node in parent.iter() if node.tag in tags]
+        return [(node, look.inside(node, style)) for node, style in styled if self._is_read(node, style)]
 
     def _end_block(self) -> None:
         if (text := "".join(self._pieces)).strip():
@@ -150,6 +123,8 @@ class _Reader:
         self._pieces = []
 
     def _write(self, text: str) -> None:
+        if not self._look.is_legible and text.strip():
+            self.has_hidden_text, text = True, " "
         if not self._is_preformatted:
             text = _SPACE.sub(" ", text)
             if not self._pieces or self._pieces[-1].endswith((" ", "\n")):
@@ -162,12 +137,14 @@ class _Reader:
         for node in parent.iter(include_text=True):
             if node.tag == "-text":
                 self._write(node.text_content or "")
-            elif node.is_element_node and not _is_unread(node, style := self._style(node)):
+            elif node.is_element_node and self._is_read(node, style := self._cascade.style(node)):
                 if node.tag == "li" and parent.tag == "ol":
                     self._end_block()
                     number = whole_number(node.attributes.get("value"), number + 1)
                     self._label = f"{list_number(number, parent.attributes.get('type') or '1')}. "
+                outer, self._look = self._look, self._look.inside(node, style)
                 self._element(node, style)
+                self._look = outer
 
     def _element(self, node: LexborNode, style: dict[str, str]) -> None:
         tag = node.tag or ""
@@ -209,30 +186,37 @@ class _Reader:
             self._label = ""
 
     def _table(self, table: LexborNode) -> None:
-        self._blocks += [Block(self._text_of(caption)) for caption in self._shown(table, "caption")]
-        groups = [group for tag in ("thead", "tbody", "tfoot") for group in self._shown(table, tag)]
+        look = self._look
+        self._blocks += [Block(self._text_of(*caption)) for caption in self._shown(table, look, "caption")]
+        groups = [group for tag in ("thead", "tbody", "tfoot") for group in self._shown(table, look, tag)]
         grid, is_header = [], []
-        for group in groups:
-            rows = self._shown(group, "tr")
+        for group, group_look in groups:
+            rows = self._shown(group, group_look, "tr")
             for number, row in enumerate(rows):
-                cells = self._shown(row, "td", "th")
-                grid.append([self._cell(cell, len(rows) - number) for cell in cells])
-                is_header.append(group.tag == "thead" or all(cell.tag == "th" for cell in cells))
+                cells = self._shown(*row, "td", "th")
+                grid.append([self._cell(*cell, len(rows) - number) for cell in cells])
+                is_header.append(group.tag == "thead" or all(cell.tag == "th" for cell, _ in cells))
         self._blocks += table_blocks(grid, [*is_header, False].index(False))
 
-    def _cell(self, cell: LexborNode, num_rows_left: int) -> Cell:
+    def _cell(self, cell: LexborNode, look: Look, num_rows_left: int) -> Cell:
         num_columns, num_rows = (whole_number(cell.attributes.get(name)) for name in ("colspan", "rowspan"))
-        return Cell(self._apart(cell), num_columns or 1, min(num_rows or num_rows_left, num_rows_left))
+        return Cell(self._apart(cell, look), num_columns or 1, min(num_rows or num_rows_left, num_rows_left))
 
 
-def html_blocks(text: str, limits: Limits, css: str = "") -> tuple[list[Block], str | None]:
-    """The blocks and the title. `css` comes from style sheets outside the page."""
-    text = _SELF_CLOSED.sub(r"<\1\2></\1>", text)
-    page = LexborHTMLParser(f"{text}<style>{css}</style>" if css else text)
+def read_html(text: str, limits: Limits, css: str = "") -> Shown:
+    """`css` comes from style sheets outside the page."""
+    page = LexborHTMLParser(_SELF_CLOSED.sub(r"<\1\2></\1>", text))
     title = page.css_first("title:not(svg title)")
-    blocks = _Reader(_sheet_styles(page), limits).read(page.body) if page.body else []
-    return blocks, one_line(title.text()) if title else None
+    cascade, look = Cascade(page, css), Look()
+    # These two are read even if they are hidden: some pages hide everything until their script has run.
+    for node in page.css("html, body"):
+        look = look.inside(node, cascade.style(node))
+    reader = _Reader(cascade, limits, look)
+    blocks = reader.read(page.body) if page.body else []
+    return Shown(blocks, one_line(title.text()) if title else None, reader.has_hidden_text)
 
 
-def load_html(text: str, limits: Limits) -> Document:
-    return from_blocks(*html_blocks(text, limits))
+def load_html(text: str, limits: Limits, css: str = "") -> Document:
+    shown = read_html(text, limits, css)
+    document = from_blocks(shown.blocks, shown.title)
+    return document.hiding() if shown.has_hidden_text else document

@@ -9,6 +9,7 @@ from ..errors import PoragError
 from .document import Block, Document, from_blocks, one_line, placed
 from .limits import Limits
 from .markup import load_source, markdown_blocks
+from .markup_hiding import shown_markdown
 from .metadata import clean, convert_metadata
 from .tables import labelled
 
@@ -120,15 +121,17 @@ def load_notebook(text: str, limits: Limits) -> Document:
         cells = notebook["cells"]
     except (ValueError, KeyError, TypeError) as error:
         raise PoragError(f"a truncated notebook, or one older than format 4: {error}") from error
-    blocks = []
+    blocks, has_hidden_text = [], False
     for number, cell in enumerate(cells, 1):
         source = clean("".join(cell.get("source", "")))
         if cell.get("cell_type") == "markdown":
-            blocks += placed(markdown_blocks(source), cell=number)
+            shown = shown_markdown(source, limits)
+            has_hidden_text |= shown != source
+            blocks += placed(markdown_blocks(shown), cell=number)
             continue
         printed = [
             clean("".join(output.get("text") or output.get("data", {}).get("text/plain", "")))
             for output in cell.get("outputs", [])
         ]
         blocks += placed(map(Block, [source, *printed]), cell=number)
-    return from_blocks(blocks)
+    return from_blocks(blocks).hiding() if has_hidden_text else from_blocks(blocks)

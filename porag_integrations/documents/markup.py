@@ -1,4 +1,4 @@
-"""Plain text, source code, Markdown and reStructuredText. The text is kept as written."""
+"""Plain text, source code, Markdown and reStructuredText. What is shown is kept as written."""
 
 import re
 from dataclasses import replace
@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from .document import Block, Document, Heading, Section, one_line, outlined
 from .limits import Limits
+from .markup_hiding import shown_markdown, shown_rst
 from .tables import labelled
 
 _TITLE_LINE = re.compile(r"\s*([^\n]{0,79}[^\s.,;:!?。])[ \t]*\n[ \t]*\n\s*\S")
@@ -77,6 +78,11 @@ def _markdown_headings(text: str, start: int = 0) -> list[Heading]:
 
 def load_markdown(text: str, limits: Limits) -> Document:
     text = _INLINE_DATA.sub("", text)
+    shown = shown_markdown(text, limits)
+    return _markdown(text) if shown == text else _markdown(shown).hiding()
+
+
+def _markdown(text: str) -> Document:
     if not (front := _FRONT_MATTER.match(text)):
         return outlined(text, _markdown_headings(text))
     fields = _front_fields(front[1])
@@ -103,6 +109,11 @@ def markdown_blocks(text: str) -> list[Block]:
 
 
 def load_rst(text: str, limits: Limits) -> Document:
+    shown = shown_rst(text)
+    return _rst(text) if shown == text else _rst(shown).hiding()
+
+
+def _rst(text: str) -> Document:
     """Levels follow the order in which styles of underline first appear."""
     lines = text.split("\n")
     offsets = _line_offsets(lines)

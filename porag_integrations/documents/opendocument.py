@@ -7,10 +7,12 @@ from itertools import repeat
 
 from ..errors import PoragError
 from .archive import Archive, Element, whole_number
+from .css import pixels
 from .document import Block, Document, from_blocks, one_line, placed
 from .equations import mathml_equation
+from .legibility import SMALLEST_POINTS, WHITE, Colour, blends_in, css_colour
 from .limits import Limits
-from .sheets import sheet_blocks
+from .sheets import sheet_blocks, without_hidden
 from .tables import Cell, grid_of, table_blocks
 from .typography import Script, in_font, joined_runs, list_number
 
@@ -19,6 +21,7 @@ _UNREAD |= {"ruby-text", "hidden-text", "page-number", "image", "number"}
 _CHARACTERS = {"s": " ", "tab": "\t", "line-break": "\n"}
 _NOTES = {"note": "Footnote", "annotation": "Comment", "notes": "Notes"}
 _ROWS = "table-row|table-header-rows/table-row|table-rows/table-row|table-row-group//table-row"
+_GROUNDS = ("text-properties", "paragraph-properties", "table-cell-properties", "table-properties")
 
 
 def _script(style: dict[str, str]) -> Script:
@@ -26,6 +29,18 @@ def _script(style: dict[str, str]) -> Script:
     if position.startswith("0"):
         return None
     return "subscript" if position.startswith(("sub", "-")) else "superscript"
+
+
+def _hidden_lines(lines: list[Element], way: str) -> set[int]:
+    """The numbers of a sheet's rows or columns that are hidden or filtered away."""
+    hidden: set[int] = set()
+    number = 1
+    for line in lines:
+        count = min(whole_number(line.get(f"number-{way}-repeated")), 1 << 20)
+        if line.get("visibility", "visible") != "visible":
+            hidden.update(range(number, number + count))
+        number += count
+    return hidden
 
 
 class _Reader:
@@ -36,6 +51,67 @@ class _Reader:
         self._numberings = {found.get("name", "Outline"): found for found in numberings}
         self._counts: dict[str, dict[int, int]] = defaultdict(dict)
         self._label = ""
+        self.has_hidden_text = False
+        layouts = [found for part in parts for found in part.iter("page-layout-properties")]
+        self._page_sizes = [
+            (pixels(found.get("page-width")), pixels(found.get("page-height"))) for found in layouts
+        ]
+        is_tinted = any(
+            part.xpath(
+                ".//page-layout-properties[@background-color or @fill != 'none' or background-image/@href]"
+            )
+            for part in parts
+        )
+        self._page = None if is_tinted else WHITE
+
+    def _property(self, element: Element, kind: str, name: str) -> str | None:
+        style_name, seen = element.get("style-name"), set()
+        while (style := self._styles.get(style_name)) is not None and style_name not in seen:
+            if value := style.xpath(f"string({kind}/@{name})"):
+                return value
+            seen.add(style_name)
+            style_name = style.get("parent-style-name")
+        return None
+
+    def _ground(self, element: Element) -> Colour | None:
+        for holder in [element, *element.iterancestors()]:
+            for kind in _GROUNDS:
+                if (stated := self._property(holder, kind, "background-color")) not in (None, "transparent"):
+                    return css_colour(stated)
+            if holder.tag in ("frame", "custom-shape", "page"):  # It may lie over anything.
+                return None
+        return self._page
+
+    def _is_legible(self, element: Element, style: dict[str, str]) -> bool:
+        if style.get("display") == "none" or style.get("text-line-through-style", "none") != "none":
+            return False
+        size = pixels(style.get("font-size"))
+        if size is not None and 0.75 * size < SMALLEST_POINTS:
+            return False
+        ink = None if style.get("use-window-font-color") == "true" else css_colour(style.get("color"))
+        return ink is None or not blends_in(ink, self._ground(element))
+
+    def is_hidden(self, element: Element) -> bool:
+        """A section, a sheet, a slide, or a frame that lies beside its slide."""
+        is_hidden = (
+            element.get("display") == "none"
+            or (element.tag == "table" and self._property(element, "table-properties", "display") == "false")
+            or (
+                element.tag == "page"
+                and self._property(element, "drawing-page-properties", "visibility") == "hidden"
+            )
+            or (element.getparent().tag == "page" and self._is_off_the_page(element))
+        )
+        self.has_hidden_text |= is_hidden and bool("".join(element.itertext()).strip())
+        return is_hidden
+
+    def _is_off_the_page(self, frame: Element) -> bool:
+        for axis, (place, size) in enumerate((("x", "width"), ("y", "height"))):
+            start, length = pixels(frame.get(place)), pixels(frame.get(size))
+            end = max((sizes[axis] or 0 for sizes in self._page_sizes), default=0)
+            if start is not None and length is not None and (start + length < 0 or start > end > 0):
+                return True
+        return False
 
     def _style(self, element: Element) -> dict[str, str]:
         """The text properties of an element's style, with those that it inherits."""
@@ -73,6 +149,8 @@ class _Reader:
         self._limits.enforce("nesting", depth)
         blocks = []
         for element in parent:
+            if self.is_hidden(element):
+                continue
             if element.tag in ("p", "h"):
                 blocks += self._paragraph(element, depth)
             elif element.tag == "list":
@@ -84,7 +162,7 @@ class _Reader:
                 blocks += self._note(element, depth)
             elif element.get("class") == "title":
                 blocks.append(Block(" ".join(block.text for block in self.blocks(element, depth + 1)), 1))
-            elif element.tag not in _UNREAD and element.get("display") != "none":
+            elif element.tag not in _UNREAD:
                 blocks += self.blocks(element, depth + 1)
         return blocks
 
@@ -108,7 +186,8 @@ class _Reader:
 
     def _paragraph(self, paragraph: Element, depth: int) -> list[Block]:
         label, self._label = self._label, ""
-        style = self._style(paragraph)
+        parent = paragraph.getparent()
+        style = (self._style(parent) if parent.tag == "table-cell" else {}) | self._style(paragraph)
         level = int("is-title" in style)
         if paragraph.tag == "h":
             level = whole_number(paragraph.get("outline-level")) + 1
@@ -121,9 +200,10 @@ class _Reader:
     def _runs(
         self, element: Element, style: dict[str, str], asides: list[Block], depth: int
     ) -> Iterator[tuple[str, Script]]:
-        is_shown = style.get("display") != "none" and style.get("text-line-through-style", "none") == "none"
+        is_shown = self._is_legible(element, style)
 
         def run(text: str | None) -> tuple[str, Script]:
+            self.has_hidden_text |= not is_shown and bool(text and text.strip())
             shown = re.sub(r"[ \t\n]+", " ", text) if text and is_shown else ""
             return in_font(shown, style.get("font-name", "").rstrip("1")), _script(style)
 
@@ -173,12 +253,21 @@ def load_opendocument(data: bytes, limits: Limits) -> Document:
         margins = dict.fromkeys(block.text for page in pages for block in reader.blocks(page))
         blocks += [*map(Block, margins), *reader.blocks(text)]
     for sheet in content.iterfind("body/spreadsheet/table"):
+        if reader.is_hidden(sheet):
+            continue
         rows = dict(reader.rows(sheet))
         filled = {
             number: row for number, row in zip(rows, grid_of(list(rows.values())), strict=True) if any(row)
         }
-        blocks += sheet_blocks(sheet.get("name", ""), filled)
+        hidden_rows = _hidden_lines(sheet.xpath(_ROWS), "rows")
+        hidden_columns = _hidden_lines(sheet.xpath(_ROWS.replace("row", "column")), "columns")
+        shown, has_hidden_lines = without_hidden(filled, hidden_rows, hidden_columns)
+        reader.has_hidden_text |= has_hidden_lines
+        blocks += sheet_blocks(sheet.get("name", ""), shown, hidden_rows)
     for number, slide in enumerate(content.iterfind("body/presentation/page"), 1):
+        if reader.is_hidden(slide):
+            continue
         titled = sorted(reader.blocks(slide), key=lambda block: not block.level)
         blocks += placed([Block("", level=1), *titled], slide=number)
-    return from_blocks(blocks, archive.title("meta.xml"))
+    document = from_blocks(blocks, archive.title("meta.xml"))
+    return document.hiding() if reader.has_hidden_text else document

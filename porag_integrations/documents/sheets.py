@@ -3,7 +3,7 @@
 import datetime
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,8 @@ from openpyxl.utils import coordinate_to_tuple, range_boundaries
 from .archive import Archive
 from .document import Block, Document, from_blocks
 from .limits import Limits
+from .office_colours import theme_palette
+from .sheet_looks import SheetLooks, is_formatted_away
 from .tables import SNIFFED_ROWS, find_header, looks_like_header, row_texts
 from .typography import Script, joined_runs
 
@@ -46,11 +48,11 @@ def _number(value: float, number_format: str) -> str:
     return f"{text} {unit}".strip()
 
 
-def _runs(text: CellRichText) -> Iterator[tuple[str, Script]]:
+def _runs(text: Iterable[Any]) -> Iterator[tuple[str, Script]]:
     for run in text:
         if isinstance(run, str):
             yield run, None
-        elif not run.font.strike:
+        else:
             yield run.text, None if run.font.vertAlign == "baseline" else run.font.vertAlign
 
 
@@ -62,14 +64,21 @@ def _inline_rich_texts(markup: bytes, archive: Archive, part: str) -> dict[tuple
     return {coordinate_to_tuple(text.getparent().get("r")): CellRichText.from_tree(text) for text in texts}
 
 
-def _shown(cell: Any, rich_text: CellRichText | None) -> str:
-    value = rich_text or cell.value
+def _visible_value(cell: Any, value: Any, looks: SheetLooks) -> Any:
+    """`value` itself, if all of it can be seen."""
+    if is_formatted_away("" if isinstance(value, CellRichText) else value, cell.number_format):
+        return None
+    if not isinstance(value, CellRichText):
+        return None if looks.is_illegible(cell, cell.font) else value
+    runs = [run for run in value if not looks.is_illegible(cell, getattr(run, "font", cell.font))]
+    return value if len(runs) == len(value) else CellRichText(runs)
+
+
+def _shown(cell: Any, value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, CellRichText):
         return joined_runs(_runs(value)).strip()
-    if cell.font.strike:
-        return ""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
@@ -90,12 +99,22 @@ def _last_filled_row(markup: bytes) -> int | None:
     return int(row[1]) if row else None
 
 
-def _rows(sheet: Any, markup: bytes, rich_texts: dict[tuple[int, int], CellRichText]) -> Rows:
-    """The rows that are not blank, by number. A merged cell's text goes into every place that it covers."""
+def _rows(
+    sheet: Any, markup: bytes, rich_texts: dict[tuple[int, int], CellRichText], looks: SheetLooks
+) -> tuple[Rows, bool]:
+    """The rows that are not blank, by number, and whether a cell's text is hidden by its format.
+
+    A merged cell's text goes into every place that it covers.
+    """
     sheet.reset_dimensions()  # Many programs state them wrongly.
-    rows = {}
+    rows, has_hidden_text = {}, False
     for number, cells in enumerate(sheet.iter_rows(max_row=_last_filled_row(markup)), 1):
-        row = [_shown(cell, rich_texts.get((number, column))) for column, cell in enumerate(cells, 1)]
+        row = []
+        for column, cell in enumerate(cells, 1):
+            value = rich_texts.get((number, column)) or cell.value
+            visible = None if value is None else _visible_value(cell, value, looks)
+            has_hidden_text |= visible is not value
+            row.append(_shown(cell, visible))
         while row and not row[-1]:
             row.pop()
         if row:
@@ -109,13 +128,36 @@ def _rows(sheet: Any, markup: bytes, rich_texts: dict[tuple[int, int], CellRichT
             if text and (row := rows.get(number, [])):
                 row.extend("" for _ in range(len(row), right))
                 row[left - 1 : right] = [text for _ in range(left - 1, right)]
-    return rows
+    return rows, has_hidden_text
 
 
-def _tables(rows: Rows) -> Iterator[list[int]]:
+def without_hidden(
+    rows: Rows, hidden_rows: Collection[int], hidden_columns: Collection[int]
+) -> tuple[Rows, bool]:
+    """The rest, and whether any text went. Columns count from 1."""
+    if not hidden_rows and not hidden_columns:
+        return rows, False
+    shown = {}
+    for number, row in rows.items():
+        row = [cell for column, cell in enumerate(row, 1) if column not in hidden_columns]
+        while row and not row[-1]:
+            row.pop()
+        if row and number not in hidden_rows:
+            shown[number] = row
+    num_before, num_after = (
+        sum(bool(cell) for row in some.values() for cell in row) for some in (rows, shown)
+    )
+    return shown, num_after < num_before
+
+
+def _tables(rows: Rows, hidden_rows: Collection[int]) -> Iterator[list[int]]:
     """The row numbers of each table. Another begins where blank rows are followed by a header."""
     numbers, cells = list(rows), list(rows.values())
-    gaps = [place for place in range(1, len(numbers)) if numbers[place] > numbers[place - 1] + 1]
+    gaps = [
+        place
+        for place, (above, below) in enumerate(pairwise(numbers), 1)
+        if any(between not in hidden_rows for between in range(above + 1, below))
+    ]
     start = 0
     for gap, end in pairwise([*gaps, len(numbers)]):
         group = cells[gap : min(end, gap + SNIFFED_ROWS)]
@@ -129,11 +171,11 @@ def _tables(rows: Rows) -> Iterator[list[int]]:
     yield numbers[start:]
 
 
-def sheet_blocks(name: str, rows: Rows) -> list[Block]:
+def sheet_blocks(name: str, rows: Rows, hidden_rows: Collection[int]) -> list[Block]:
     is_default_name = re.fullmatch(r"(Sheet|Tabelle|Feuil|Hoja|List|Blad|Foglio) ?\d*", name)
     title = None if is_default_name else name
     blocks = []
-    for numbers in _tables(rows) if rows else []:
+    for numbers in _tables(rows, hidden_rows) if rows else []:
         # Tables often start in column B.
         margin = min(next(place for place, cell in enumerate(rows[number]) if cell) for number in numbers)
         table = [rows[number][margin:] for number in numbers]
@@ -151,7 +193,8 @@ def load_xlsx(data: bytes, limits: Limits) -> Document:
         sheet.get("name"): links.get(sheet.get("link-id"), "") for sheet in archive.xml(main).iter("sheet")
     }
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, rich_text=True)
-    blocks, notes = [], []
+    blocks, notes, hiding = [], [], []
+    palette = theme_palette(archive, main)
     if parts and not book.sheetnames:
         notes.append("its sheets were not read: save it as an ordinary Excel workbook, not a strict one")
     for sheet in book.worksheets:
@@ -160,9 +203,15 @@ def load_xlsx(data: bytes, limits: Limits) -> Document:
             continue
         markup = archive.read(parts[sheet.title])
         rich_texts = _inline_rich_texts(markup, archive, parts[sheet.title])
-        blocks += sheet_blocks(sheet.title, _rows(sheet, markup, rich_texts))
+        looks = SheetLooks(archive, parts[sheet.title], markup, palette)
+        rows, has_hidden_cells = _rows(sheet, markup, rich_texts, looks)
+        rows, has_hidden_lines = without_hidden(rows, looks.hidden_rows, looks.hidden_columns)
+        blocks += sheet_blocks(sheet.title, rows, looks.hidden_rows)
+        if has_hidden_cells or has_hidden_lines:
+            hiding.append(repr(sheet.title))
         if _UNCALCULATED.search(markup):
             notes.append(
                 f"formulas in {sheet.title!r} have no value: open and save it in a spreadsheet program"
             )
-    return from_blocks(blocks).noting(*notes)
+    document = from_blocks(blocks).noting(*notes)
+    return document.hiding(f"text in {', '.join(hiding)}") if hiding else document

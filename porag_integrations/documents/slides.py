@@ -7,11 +7,16 @@ from .archive import Archive, Element, whole_number
 from .document import Block, Document, from_blocks, placed
 from .equations import office_equation
 from .limits import Limits
+from .slide_looks import SlideLooks
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, joined_runs, list_number
 
 _TRUE = ("1", "true")
 _NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
+
+
+def _is_struck(run: Element) -> bool:
+    return bool(run.xpath("rPr/@strike != 'noStrike'"))
 
 
 def _runs(paragraph: Element) -> Iterator[tuple[str, Script]]:
@@ -20,10 +25,8 @@ def _runs(paragraph: Element) -> Iterator[tuple[str, Script]]:
             yield "\n", None
         elif run.tag == "m":
             yield office_equation(run), None
-        elif run.tag in ("r", "fld"):
+        elif run.tag in ("r", "fld") and not _is_struck(run):
             style = {name: value for found in run.iterfind("rPr") for name, value in found.items()}
-            if style.get("strike", "noStrike") != "noStrike":
-                continue
             text = run.findtext("t", "")
             if any("\uf000" <= letter <= "\uf0ff" for letter in text):
                 font = run.xpath("string(rPr/sym/@typeface)")
@@ -90,12 +93,22 @@ def _shapes(group: Element) -> Iterator[Element]:
         return [float(shape.xpath(f"string((*/xfrm|xfrm)/off/@{axis})") or "-inf") for axis in "yx"]
 
     for shape in sorted(group.xpath("sp|grpSp|graphicFrame|AlternateContent/Choice/*"), key=place):
-        if shape.xpath("string(*/cNvPr/@hidden)") in _TRUE:
-            continue
         if shape.tag == "grpSp":
             yield from _shapes(shape)
         elif _role(shape) not in ("sldNum", "dt", "ftr"):
             yield shape
+
+
+def _drop_hidden(slide: Element, looks: SlideLooks) -> bool:
+    """Takes out the runs that cannot be seen, and the frames of tables and charts. Says if there were any."""
+    hidden = [run for run in slide.iter("r") if _is_struck(run) or looks.is_illegible(run)]
+    for shape in slide.iter("sp", "grpSp", "graphicFrame"):
+        if shape.xpath("string(*/cNvPr/@hidden)") in _TRUE or looks.is_out_of_sight(shape):
+            hidden += shape.xpath(".//r|.//fld|.//m|.//graphic")
+    has_text = any(part.tag == "graphic" or "".join(part.itertext()).strip() for part in hidden)
+    for part in dict.fromkeys(hidden):
+        part.getparent().remove(part)
+    return has_text
 
 
 def _slide(archive: Archive, part: str, slide: Element) -> list[Block]:
@@ -122,13 +135,17 @@ def load_pptx(data: bytes, limits: Limits) -> Document:
     archive = Archive(data, "PPTX", limits)
     main = archive.main_part("ppt/presentation.xml")
     links = archive.links(main)
-    parts = [links[entry.get("link-id")] for entry in archive.xml(main).iterfind("sldIdLst/sldId")]
+    presentation = archive.xml(main)
+    parts = [links[entry.get("link-id")] for entry in presentation.iterfind("sldIdLst/sldId")]
     limits.enforce("pages", len(parts))
-    blocks, notes = [], []
+    blocks, notes, hiding = [], [], []
     for number, part in enumerate(parts, 1):
         slide = archive.xml(part)
-        if slide.get("show", "1") in _TRUE:
-            blocks += placed(_slide(archive, part, slide), slide=number)
-        else:
+        if slide.get("show", "1") not in _TRUE:
             notes.append(f"the hidden slide {number} was not read")
-    return from_blocks(blocks, archive.title()).noting(*notes)
+            continue
+        if _drop_hidden(slide, SlideLooks(archive, part, slide, presentation.find("sldSz"))):
+            hiding.append(str(number))
+        blocks += placed(_slide(archive, part, slide), slide=number)
+    document = from_blocks(blocks, archive.title()).noting(*notes)
+    return document.hiding(f"text on slide {', '.join(hiding)}") if hiding else document

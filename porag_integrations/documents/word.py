@@ -8,6 +8,7 @@ from .equations import office_equation
 from .limits import Limits
 from .tables import Cell, table_blocks
 from .typography import Script, in_font, joined_runs, tick_box
+from .word_looks import WordLooks
 from .word_styles import Numbering, Styles, is_on, value_of
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -52,7 +53,10 @@ class _Reader:
         self._notes = {
             (kind, note.get("id")): note for kind in _NOTES.values() for note in self._entries(f"{kind}s")
         }
+        self._body = archive.xml(self._main)
+        self._looks = WordLooks(self._body, self._styles)
         self.unread: set[str] = set()
+        self.has_hidden_text = self._body.find(".//delText") is not None
 
     def _parts(self, kind: str) -> list[Element]:
         return [self._archive.xml(part) for part in self._archive.links(self._main, kind).values()]
@@ -61,7 +65,7 @@ class _Reader:
         return [entry for part in self._parts(kind) for entry in part]
 
     def read(self) -> list[Block]:
-        body = self._blocks(self._archive.xml(self._main))
+        body = self._blocks(self._body)
         # Headers and footers are read once, and before the text, where they interrupt nothing.
         parts = self._parts("header") + self._parts("footer")
         margins = dict.fromkeys(block.text for part in parts for block in self._blocks(part))
@@ -91,7 +95,9 @@ class _Reader:
                 runs.append((office_equation(run), None))
                 continue
             holders = [run, *self._styles.chain(value_of([run], "rPr/rStyle")), *styles]
-            if not any(is_on(holders, f"rPr/{switch}") for switch in ("vanish", "strike", "dstrike")):
+            if self._looks.is_hidden(holders, paragraph):
+                self.has_hidden_text |= bool(run.xpath("normalize-space(t)"))
+            else:
                 text = self._run(run, value_of(holders, "rPr/rFonts", "ascii"), asides, depth)
                 runs.append((text, _SCRIPTS.get(value_of(holders, "rPr/vertAlign"))))
         text = joined_runs(runs).strip()
@@ -153,4 +159,6 @@ def load_docx(data: bytes, limits: Limits) -> Document:
     archive = Archive(data, "DOCX", limits)
     reader = _Reader(archive, limits)
     document = from_blocks(reader.read(), archive.title())
+    if reader.has_hidden_text:
+        document = document.hiding()
     return document.noting(*(f"{kind} was not read" for kind in sorted(reader.unread)))

@@ -1,7 +1,7 @@
 """PDF files. PDFium says where each letter is drawn, and this package reads that as a person would.
 
-drawing and glyphs make a `Page` of words and rules. layout orders one page, with lines, columns and grids.
-margins and flow deal with what spans pages.
+drawing, visibility and glyphs make a `Page` of words and rules. layout orders one page, with lines,
+columns and grids. margins and flow deal with what spans pages.
 """
 
 import re
@@ -56,7 +56,7 @@ def _listed(numbers: list[int]) -> str:
 
 
 def load_pdf(data: bytes, limits: Limits, uses_ocr: bool = False) -> Document:
-    pages, unread, recognised, num_letters = [], [], [], 0
+    pages, unread, recognised, hiding, num_letters = [], [], [], [], 0
     with _open(data) as pdf:
         limits.enforce("pages", len(pdf))
         pdf.init_forms()
@@ -64,6 +64,8 @@ def load_pdf(data: bytes, limits: Limits, uses_ocr: bool = False) -> Document:
             restart_clock(limits)
             source = pdf[number - 1]
             page, lacks_text = read_page(source)
+            if page.has_hidden_text:
+                hiding.append(number)
             if lacks_text:
                 scan = recognise_pdf_page(source) if uses_ocr else None
                 # Where OCR finds little more, the page is a picture with a caption, whose own text is exact.
@@ -78,6 +80,8 @@ def load_pdf(data: bytes, limits: Limits, uses_ocr: bool = False) -> Document:
             limits.enforce("unpacked_bytes", num_letters)
         title = _title(pdf)
     document = document_of(pages, title, limits)
+    if hiding:
+        document = document.hiding(f"text on {_listed(hiding)}")
     if recognised:
         document = document.noting(f"{_listed(recognised)} read by OCR")
     if unread:

@@ -11,6 +11,7 @@ import pypdfium2.raw as pdfium
 from ..typography import tick_box
 from .glyphs import UNREADABLE, read_glyphs, upright, with_underscores, without_struck_out, words_of
 from .page import Page, Rule, Word, usual_size
+from .visibility import unseen_characters
 
 # A path with more points, or a page with more paths, is a drawing and not a table.
 _MAX_SEGMENTS, _MAX_PATHS = 2_000, 10_000
@@ -123,12 +124,17 @@ def _add_annotations(page: Page, source: Any, turns: int) -> None:
 def read_page(source: Any) -> tuple[Page, bool]:
     """The page, and whether it seems to show text that its text layer lacks."""
     text_page = source.get_textpage()
-    glyphs, turns, slanted = read_glyphs(text_page.raw)
+    objects = list(islice(_objects(source.raw, pypdfium2.PdfMatrix()), _MAX_PATHS))
+    pictures = [
+        matrix.on_rect(0, 0, 1, 1) for kind, _, matrix in objects if kind == pdfium.FPDF_PAGEOBJ_IMAGE
+    ]
+    unseen = unseen_characters(source, text_page.raw, pictures)
+    glyphs, turns, slanted = read_glyphs(text_page.raw, unseen)
     text_page.close()
     left, bottom, right, top = source.get_bbox()
     edges = sorted((upright(left, top, turns)[1], upright(right, bottom, turns)[1]))
     horizontals, verticals, pictured, num_paths = [], [], 0.0, 0
-    for kind, found, matrix in islice(_objects(source.raw, pypdfium2.PdfMatrix()), _MAX_PATHS):
+    for kind, found, matrix in objects:
         if kind == pdfium.FPDF_PAGEOBJ_IMAGE:
             pictured += abs(matrix.a * matrix.d - matrix.b * matrix.c)
         elif kind == pdfium.FPDF_PAGEOBJ_PATH:
@@ -141,9 +147,11 @@ def read_page(source: Any) -> tuple[Page, bool]:
     readable = [glyph for glyph in glyphs if glyph.text != UNREADABLE]
     is_garbled = len(readable) < 0.75 * len(glyphs)
     horizontals = _joined(horizontals)
-    shown = with_underscores(without_struck_out(readable, horizontals), horizontals)
+    standing = without_struck_out(readable, horizontals)
+    shown = with_underscores(standing, horizontals)
     words = [] if is_garbled else words_of(shown)
     page = Page(words, edges[0], edges[1], horizontals, _joined(verticals), [slanted] if slanted else [])
+    page.has_hidden_text = bool(unseen) or len(standing) < len(readable)
     # A scan may bear a stamp, or a fax machine's line, as real text.
     is_scan = pictured > 0.4 * (right - left) * (top - bottom) and len(readable) < 300
     is_only_drawn = not readable and bool(pictured or num_paths)

@@ -66,7 +66,7 @@ def _letter(text_page: Any, index: int, code: int) -> str:
     return chr(code)
 
 
-def read_glyphs(text_page: Any) -> tuple[list[Word], int, str]:
+def read_glyphs(text_page: Any, unseen: set[int]) -> tuple[list[Word], int, str]:
     """The letters that run in the page's main direction, that direction, and the text of all others."""
     box, matrix, x, y = pdfium.FS_RECTF(), pdfium.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
     by_angle: dict[int, list[Word]] = defaultdict(list)
@@ -77,6 +77,8 @@ def read_glyphs(text_page: Any) -> tuple[list[Word], int, str]:
         if code in (0x20, 0xA0, 0x09, 0x0A, 0x0D):
             # PDFium also breaks the line after a superscript, so only its spaces are believed.
             spaced = spaced or code not in (0x0A, 0x0D)
+            continue
+        if index in unseen:
             continue
         pdfium.FPDFText_GetLooseCharBox(text_page, index, box)
         # Calls are what costs time, and letters of one line and size share a top and a bottom.

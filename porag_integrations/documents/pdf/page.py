@@ -35,6 +35,7 @@ class Page:
     horizontals: list[Rule] = field(default_factory=list)
     verticals: list[Rule] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)
+    has_hidden_text: bool = False
 
     @property
     def num_letters(self) -> int:
