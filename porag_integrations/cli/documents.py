@@ -23,10 +23,10 @@ from .flags import (
     with_flags,
 )
 from .opening import add_files, counted, no_text_in, open_index, quiet_models, require_passages
-from .terminal import note, place_of, short_path, show, show_json
+from .terminal import note, place_of, show, show_json
 
 if TYPE_CHECKING:
-    from ..index import AddReport, CheckReport, Index
+    from ..index import AddReport, CheckReport, FileReport, Index
 
 IndexOption = Annotated[
     str, typer.Option("--index", metavar="DIR", help="The index: a folder or a Chroma server's URL.")
@@ -75,7 +75,9 @@ def index_command(
             report = add_files(index, paths, reading, quiet)
             if not any(file.passages or file.status == "removed" for file in report):
                 raise no_text_in(paths)
-            _show_added(report, len(index), as_json, quiet)
+            _show_added(report, len(index), as_json)
+            if report.missing:
+                raise typer.Exit(1)
 
 
 def _watch(index: "Index", paths: list[str], reading: Given, as_json: bool, quiet: bool) -> None:
@@ -83,12 +85,12 @@ def _watch(index: "Index", paths: list[str], reading: Given, as_json: bool, quie
     choice = only(reading, WALK)
     choice.pop("encoding", None)
     has_synced, is_due, complaint = False, False, None
+    said: set[FileReport] = set()
     for has_changed in index._watch(paths, **choice):
         if not (is_due := is_due or has_changed):
             continue
         try:
-            # What was skipped is listed once, and not after every change.
-            report = add_files(index, paths, reading, quiet or has_synced)
+            report = add_files(index, paths, reading, quiet, said)
         except PoragError as error:
             # At first, a mistake in the command is likelier than a drive or a server that will come back.
             if not has_synced and not isinstance(error, BusyError):
@@ -96,15 +98,13 @@ def _watch(index: "Index", paths: list[str], reading: Given, as_json: bool, quie
             if complaint != (complaint := str(error)):
                 note(f"{complaint} Still watching.", color="yellow")
             continue
-        _show_added(report, len(index), as_json, quiet)
+        _show_added(report, len(index), as_json)
+        # What was skipped is listed once, and not after every change.
+        said = {file for file in report if file.status == "skipped"}
         has_synced, is_due, complaint = True, False, None
 
 
-def _show_added(report: "AddReport", num_passages: int, as_json: bool, quiet: bool) -> None:
-    for file in report:
-        # Such as pages that were left out, or an encoding that was guessed.
-        if file.status in ("added", "updated") and file.reason and not quiet:
-            note(f"{file.status}: {short_path(file.path)}: {file.reason}", color="yellow")
+def _show_added(report: "AddReport", num_passages: int, as_json: bool) -> None:
     if as_json:
         show_json(report.to_dict() | {"passages": num_passages})
         return

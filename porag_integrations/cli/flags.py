@@ -131,8 +131,10 @@ STORAGE = (
 # The arguments of `Index.add`, and the fields of `Limits`.
 WALK = (
     Flag("include", list[str], "Read only files that match this .gitignore pattern. Repeatable.", "PATTERN"),
-    Flag("exclude", list[str], "Leave out what matches this pattern. Repeatable.", "PATTERN"),
-    Flag("hidden", bool, "Read hidden files and folders too."),
+    Flag(
+        "exclude", list[str], "Leave out what matches; !NAME lets a skipped file in. Repeatable.", "PATTERN"
+    ),
+    Flag("hidden", bool, "Read hidden files and folders too.", spelling="--hidden/--no-hidden"),
     Flag("encoding", str, "That of text files that are not Unicode, such as cp1250. Default: a guess."),
 )
 LIMITS = (

@@ -1,7 +1,7 @@
 """From flags to an `Index` and a `Porag`. Whatever is cheap to check is checked before a model loads."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from .flags import DEVICE, LIMITS, READING, SOURCE, WALK, Given, only, refuse
 from .terminal import note, one_line, printable, short_path
 
 if TYPE_CHECKING:
-    from ..index import AddReport, Index
+    from ..index import AddReport, FileReport, Index
     from ..porag import Porag
 
 
@@ -44,7 +44,9 @@ def open_index(path: Any, given: Given, *, create: bool) -> "Index":
     return Index(path, create=create, limits=Limits(**only(given, LIMITS)), **arguments)
 
 
-def add_files(index: "Index", paths: list[str], given: Given, quiet: bool) -> "AddReport":
+def add_files(
+    index: "Index", paths: list[str], given: Given, quiet: bool, said: "Container[FileReport]" = ()
+) -> "AddReport":
     from tqdm import tqdm
 
     with tqdm(desc="Indexing", unit="file", leave=False, disable=quiet or None) as bar:
@@ -55,7 +57,11 @@ def add_files(index: "Index", paths: list[str], given: Given, quiet: bool) -> "A
 
         report = index.add(paths, progress=advance, **only(given, WALK))
     for file in report:
-        if file.status == "failed" or (file.status == "skipped" and not quiet):
+        is_dropped = file.status == "removed" and file.reason != "deleted"
+        is_read = file.status in ("added", "updated")
+        # Such a reason names hidden text, pages that were left out, or an encoding that was guessed.
+        has_remark = file.status == "skipped" or (is_read and file.reason)
+        if file.status == "failed" or ((is_dropped or has_remark) and not quiet and file not in said):
             note(f"{file.status}: {short_path(file.path)}: {file.reason}", color="yellow")
     return report
 
@@ -78,7 +84,7 @@ def check_options(options: Mapping[str, Any]) -> None:
 
 
 def check_source(source: Given, options: Given) -> None:
-    from ..index.sync import existing_roots
+    from ..index.paths import existing_roots
 
     if "docs" in source and "index" in source:
         raise PoragError("Give --docs or --index, not both.")

@@ -18,15 +18,18 @@ from .embedding import GuardedEmbedder
 from .filters import compile_filter
 from .frameworks import document_parts
 from .location import Location
+from .paths import absolute, below, existing_roots, source_of
 from .ranking import by_keyword, by_vector, fused
-from .records import digest_of, file_owner, text_owner
+from .records import Root, digest_of, file_owner, text_owner
 from .reports import AddReport, CheckReport, IndexedFile
 from .reranking import DEFAULT_RERANKER, MULTILINGUAL_RERANKER, Reranker
+from .rules import Choice, Patterns
 from .store import Store
-from .sync import Progress, Sync, absolute, existing_roots
+from .survey import Survey
+from .sync import Progress, Sync
 from .texts import checked_id, checked_texts, listed
-from .walk import Patterns, Walker, below, source_of
-from .watch import changes
+from .walk import Walker
+from .watch import changes, snapshot
 from .writer import Writer
 
 PathLike = str | os.PathLike[str]
@@ -128,40 +131,47 @@ class Index:
         *,
         include: Patterns = None,
         exclude: Patterns = None,
-        hidden: bool = False,
+        hidden: bool | None = None,
         encoding: str | None = None,
         progress: Progress | None = None,
     ) -> AddReport:
         """Sync files and folders: read what is new or changed, and forget what is deleted or excluded.
 
-        `include` and `exclude` take .gitignore patterns. `progress(done, total, path)` is called before
-        each file and once at the end. A file that cannot be read gets a line in the report. `encoding`
-        is that of the text files that are not Unicode; it is remembered for them.
+        `include` and `exclude` take .gitignore patterns. They and `hidden` are remembered for each path:
+        exclusions add up, until an empty list forgets them. `progress(done, total, path)` is called before
+        each file and once at the end. A file that is not read gets a line in the report. `encoding` is
+        that of the text files that are not Unicode; it is remembered for them.
         """
-        roots = existing_roots(paths)
-        walker = Walker(include, exclude, hidden, self._limits)
+        given = existing_roots(paths)
+        choice = Choice(include, exclude, hidden)
         check_encoding(encoding)
         with self._backend.writing():
-            known = self._backend.store.files()
-            walker.hold(source for source, state in known.items() if state.passages)
-            sync = Sync(known, Writer(self._backend, self._embedder), self._chunker, self._limits, encoding)
-            return sync.run(roots, walker, progress)
+            known, roots = self._backend.store.files(), self._backend.store.roots()
+            survey = Survey(given, choice, known, roots, self._limits)
+            writer = Writer(self._backend, self._embedder)
+            return Sync(survey, known, writer, self._chunker, self._limits, encoding).run(roots, progress)
 
     def _watch(
         self,
-        paths: Iterable[PathLike],
+        paths: Sequence[PathLike],
         include: Patterns = None,
         exclude: Patterns = None,
-        hidden: bool = False,
+        hidden: bool | None = None,
     ) -> Iterator[bool]:
         """Yields about once a second, for ever, whether `add` has something new to see. Holds no lock."""
+        existing_roots(paths)
+        choice = Choice(include, exclude, hidden)
 
-        def new_walker() -> Walker:
-            walker = Walker(include, exclude, hidden, self._limits)
-            walker.hold(file.source for file in self._files() if file.passages)
-            return walker
+        def look() -> set[object]:
+            with self._backend.reading() as store:
+                held = {source for source, state in store.files().items() if state.passages}
+                roots = store.roots()
+            given = list(map(absolute, paths))  # Each time, since a link may be re-pointed.
+            for source in map(source_of, given):
+                roots[source] = choice.applied_to(roots.get(source, Root()))
+            return snapshot(given, Walker(roots, held, self._limits))
 
-        return changes(existing_roots(paths), new_walker)
+        return changes(look)
 
     def _files(self, where: Mapping[str, Any] | None = None) -> list[IndexedFile]:
         """Every file that a sync has met, in order, with those that it skipped or could not read.
@@ -254,13 +264,18 @@ class Index:
             writer = Writer(self._backend, self._embedder)
             writer.drop(doomed)
             owners = set(doomed.values())
-            named = set() if source is None else set(self._files_at(store, source))
+            named = set() if source is None else set(self._at(store.files(), source))
             for path, state in store.files().items():
                 if file_owner(path) in owners or path in named:
                     left = len(store.digests(file_owner(path)).keys() - doomed.keys())
                     # What is left of a file no longer matches it, so the next sync must read it again.
                     edited = replace(state, signature="", digest="edited", passages=left)
                     writer.set_file(path, edited if left else None)
+            roots = store.roots()
+            for path in [] if source is None else self._at(roots, source):
+                # Patterns outlast the files, so that adding the folder again lets in nothing new.
+                if not (roots[path].include or roots[path].exclude):
+                    writer.set_root(path, None)
             writer.finish()
         return len(doomed)
 
@@ -271,12 +286,12 @@ class Index:
         return found | {value: owner for value in ids if (owner := store.owner_of(value))}
 
     @staticmethod
-    def _files_at(store: Store, source: PathLike) -> list[str]:
+    def _at(paths: Iterable[str], source: PathLike) -> list[str]:
         path = source_of(absolute(source)) if "\0" not in os.fspath(source) else ""
-        return [file for file in store.files() if path and (file == path or below(file, path))]
+        return [file for file in paths if path and (file == path or below(file, path))]
 
     def _from_source(self, store: Store, source: PathLike) -> dict[str, str]:
-        rows = store.rows(compile_filter({"source": [os.fspath(source), *self._files_at(store, source)]}))
+        rows = store.rows(compile_filter({"source": [os.fspath(source), *self._at(store.files(), source)]}))
         return {record.id: record.owner for record in store.records(rows).values()}
 
     def search(

@@ -91,13 +91,19 @@ class FolderBackend(MemoryBackend):
             logger.warning("%s Search works meanwhile, more slowly.", error)
 
     def _refresh(self) -> None:
-        if not self._attached and self.exists():
+        if (not self._attached or self.store.is_outdated) and self.exists():
             self._attach()
 
     def _attach(self) -> None:
         with self._lock:
-            if not self._attached:
+            if not self._attached or self.store.read_only:  # A full disk may have room by now.
+                if self._attached:
+                    self.store.close()
                 self.store, self._attached = Store(self._folder / DATABASE), True
+
+    def neighbours(self, query: Vectors, count: int) -> list[int] | None:
+        # Chroma writes to its folder even to search.
+        return None if self.store.read_only else super().neighbours(query, count)
 
     def exists(self) -> bool:
         return (self._folder / DATABASE).is_file()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ..documents.metadata import clean
 from ..errors import PoragError
@@ -133,9 +133,15 @@ def _connect(url: str, headers: dict[str, str] | None) -> Any:
         valid = False
     if not valid:
         raise PoragError(f"A Chroma server's URL looks like http://localhost:8000, not {url!r}.")
+    names: dict[str, Any] = dict(parse_qsl(parts.query))
+    if names.keys() - {"tenant", "database"}:
+        raise PoragError(
+            "A Chroma server's URL takes only ?tenant=NAME&database=NAME. Pass a key as a header."
+        )
     import chromadb
 
     with explained(url):
         timeout_setter = f"{__package__}.chroma_timeout.TimeoutSetter"
         settings = chromadb.Settings(anonymized_telemetry=False, chroma_product_telemetry_impl=timeout_setter)
-        return chromadb.HttpClient(parts.geturl().rstrip("/"), headers=dict(headers or {}), settings=settings)
+        address = parts._replace(query="").geturl().rstrip("/")
+        return chromadb.HttpClient(address, headers=dict(headers or {}), settings=settings, **names)

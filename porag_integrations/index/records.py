@@ -111,6 +111,22 @@ class FileState:
 
 
 @dataclass(frozen=True)
+class Root:
+    """A file or folder that was given to `Index.add`, and how its files were chosen.
+
+    `spellings` are the paths that led to it, with their links. `identity` outlasts a renaming. `mounts`
+    are the mount points above and below it.
+    """
+
+    include: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    hidden: bool | None = None
+    spellings: list[str] = field(default_factory=list)
+    identity: str | None = None
+    mounts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Stamp:
     """The embedder that an index was written with.
 
@@ -135,10 +151,11 @@ class Stamp:
 
 @dataclass
 class Change:
-    """One step of writing. `vectors` is keyed by text digest; a file state of None forgets the file."""
+    """One step of writing. `vectors` is keyed by text digest; None forgets a file or a root."""
 
     put: list[Record] = field(default_factory=list)
     drop: list[str] = field(default_factory=list)
     vectors: dict[bytes, Vectors] = field(default_factory=dict)
     files: dict[str, FileState | None] = field(default_factory=dict)
     stamp: Stamp | None = None
+    roots: dict[str, Root | None] = field(default_factory=dict)

@@ -6,11 +6,12 @@ our own indexes. Vectors stay in Chroma.
 
 import json
 import threading
+import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import astuple, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from .records import (
     Change,
     FileState,
     Record,
+    Root,
     Stamp,
     Vectors,
     digest_of,
@@ -32,9 +34,12 @@ from .records import (
 )
 
 STATE_SUFFIX = ".porag-state"
-# Small enough for a server's limit on the size of a request, with long vectors.
-_REQUEST_ROWS = 500
+# Chroma Cloud reports a batch limit of 1,000, but takes and gives only this many rows a request.
+_REQUEST_ROWS, _CLOUD_LIMIT = 300, 1_000
 _PAGE_ROWS = 5_000
+# Another tool's edits on a server leave no mark, so its collection is read again after this many seconds,
+# or later if that would take more than this share of the time.
+_FOREIGN_SECONDS, _FOREIGN_SHARE = 10.0, 0.05
 _MAX_WRITER_MARKS = 50
 
 
@@ -217,10 +222,13 @@ class ServerBackend(MirroredBackend):
         self._passages: Any = None
         self._state: Any = None
         self._stamp: Stamp | None = None
+        self._mirrored_at = self._mirror_seconds = 0.0
+        self._unsaved_roots: dict[str, Root | None] = {}
         self.foreign = False
         with explained(url):
             if (limit := client.get_max_batch_size()) > 0:
-                self._request_rows, self._page_rows = min(_REQUEST_ROWS, limit), min(_PAGE_ROWS, limit)
+                self._request_rows = min(_REQUEST_ROWS, limit)
+                self._page_rows = self._request_rows if limit <= _CLOUD_LIMIT else min(_PAGE_ROWS, limit)
         self.exists()
 
     def exists(self) -> bool:
@@ -258,18 +266,29 @@ class ServerBackend(MirroredBackend):
 
     def _version(self) -> dict[str, str | None]:
         if self.foreign:
+            if time.monotonic() - self._mirrored_at > max(
+                _FOREIGN_SECONDS, self._mirror_seconds / _FOREIGN_SHARE
+            ):
+                self._seen = None
             return {}
         marks = self._pages(self._state, where={"kind": "writer"})
         return {writer: mark for writer, mark, _ in marks if writer != self._writer_id}
 
     def _mirror(self, collection: Any) -> None:
+        started = time.monotonic()
         files: dict[str, FileState | None] = dict.fromkeys(self.store.files())
+        roots: dict[str, Root | None] = dict.fromkeys(self.store.roots())
         if not self.foreign:
             for _, stored, _ in self._pages(self._state, where={"kind": "file"}):
                 source, *state = json.loads(stored or "")
                 files[source] = FileState(*state)
+            for _, stored, _ in self._pages(self._state, where={"kind": "root"}):
+                source, root = json.loads(stored or "")
+                roots[source] = Root(**root)
         super()._mirror(collection)
-        self.store.apply(Change(files=files))
+        self.store.apply(Change(files=files, roots=roots))
+        self._mirrored_at = time.monotonic()
+        self._mirror_seconds = self._mirrored_at - started
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -281,8 +300,11 @@ class ServerBackend(MirroredBackend):
 
     def apply(self, change: Change) -> None:
         with self._lock, explained(self._url):
+            change = replace(change, roots=self._unsaved_roots | change.roots)
             if not self.exists():
-                if change.stamp is None:
+                if change.stamp is None:  # Only a write with passages can create the collection.
+                    self._unsaved_roots = change.roots
+                    self.store.apply(Change(roots=change.roots))
                     return
                 self._create(change.stamp)
             if self.foreign or change.stamp not in (None, self._stamp):
@@ -291,6 +313,7 @@ class ServerBackend(MirroredBackend):
             seen, self._seen = self._seen, None
             # There are no transactions. Files count as unread until their passages are in place, and new
             # passages go in before old ones go out, so that an interruption loses nothing.
+            self._save_roots({source: root for source, root in change.roots.items() if root})
             if change.put or change.drop:
                 unread = FileState("", "", 0)
                 self._save_state(dict.fromkeys(change.files, unread))
@@ -303,7 +326,9 @@ class ServerBackend(MirroredBackend):
                 )
             for ids in batches(change.drop, self._request_rows):
                 self._passages.delete(list(ids))
+            self._save_roots({source: None for source, root in change.roots.items() if root is None})
             self._save_state(change.files)
+            self._unsaved_roots = {}
             self.store.apply(replace(change, vectors={}))
             self._seen = seen
             if isinstance(seen, dict) and len(seen) > _MAX_WRITER_MARKS:
@@ -327,16 +352,30 @@ class ServerBackend(MirroredBackend):
             )
         )
 
+    def _save_roots(self, roots: Mapping[str, Root | None]) -> None:
+        ids = {source: digest_of("root", source).hex() for source in roots}
+        self._write_state(
+            [ids[source] for source, root in roots.items() if root is None],
+            [
+                (ids[source], json.dumps([source, asdict(root)]), {"kind": "root"})
+                for source, root in roots.items()
+                if root
+            ],
+        )
+
     def _save_state(self, files: Mapping[str, FileState | None]) -> None:
         forgotten = [digest_of(source).hex() for source, state in files.items() if state is None]
-        for ids in batches(forgotten, self._request_rows):
-            self._state.delete(list(ids))
         rows = [
             (digest_of(source).hex(), json.dumps([source, *astuple(state)]), {"kind": "file"})
             for source, state in files.items()
             if state
         ]
         rows.append((self._writer_id, uuid.uuid4().hex, {"kind": "writer"}))
+        self._write_state(forgotten, rows)
+
+    def _write_state(self, forgotten: list[str], rows: list[tuple[str, str, dict[str, str]]]) -> None:
+        for ids in batches(forgotten, self._request_rows):
+            self._state.delete(list(ids))
         for batch in batches(rows, self._request_rows):
             row_ids, documents, metadatas = map(list, zip(*batch, strict=True))
             self._state.upsert(row_ids, [[0.0]] * len(batch), metadatas, documents)

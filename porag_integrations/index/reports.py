@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Status = Literal["added", "updated", "renamed", "unchanged", "removed", "skipped", "failed"]
@@ -31,10 +31,14 @@ class IndexedFile:
 
 @dataclass(frozen=True)
 class AddReport:
-    """One line for each file, and the number of passages that had to be embedded."""
+    """One line for each file, and the number of passages that had to be embedded.
+
+    `missing` are the folders whose files were kept, although they are not there: a drive may be away.
+    """
 
     files: list[FileReport]
     embedded: int
+    missing: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[FileReport]:
         return iter(self.files)

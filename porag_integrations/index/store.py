@@ -7,8 +7,8 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import astuple
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from ..errors import PoragError
 from .filters import Filter, field_values
-from .records import FORMAT_VERSION, Change, FileState, Record, Stamp, Vectors, require_known_format
+from .records import FORMAT_VERSION, Change, FileState, Record, Root, Stamp, Vectors, require_known_format
 from .terms import document_terms, query_terms
 
 # Rows are never updated and their numbers never reused, so "everything up to row N, less `removed`"
@@ -39,12 +39,25 @@ CREATE TABLE files (
 CREATE TABLE removed (row INTEGER PRIMARY KEY);
 CREATE TABLE spare (text_digest BLOB PRIMARY KEY, vector BLOB NOT NULL)
 """
+# Made by the first write that needs it. Releases that do not know it pass over it, so it is no new format.
+_ROOTS = "CREATE TABLE IF NOT EXISTS roots (source TEXT PRIMARY KEY, root TEXT NOT NULL)"
 _FILE_COLUMNS_OF_FORMAT_2 = ("name", "problem", "note", "encoding", "former_name")
 _RECORD = "id, owner, text, metadata, start, stop"
 _LISTED = "(SELECT value FROM json_each(?))"
 _TIE_MARGIN = 32
 # Up to this many passages, a keyword search is quick whatever its terms.
 _SMALL = 1_000
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+
+
+def _file_state(path: Path) -> list[tuple[int, int]]:
+    """Of a database and its log, where they hold anything."""
+    states = []
+    for file in (path, f"{path}-wal"):
+        with suppress(OSError):
+            if (status := os.stat(file)).st_size:
+                states.append((status.st_size, status.st_mtime_ns))
+    return states
 
 
 def _record(values: Sequence[Any]) -> Record:
@@ -64,21 +77,48 @@ class Store:
         self.read_only = path is not None and not os.access(path.parent, os.W_OK)
         self._lock = threading.RLock()
         self._closed = False
-        address = path.as_uri() if path else ":memory:"
-        if self.read_only:
-            # Without a log there is no writer, and SQLite could not create the files that it shares.
-            address += "?mode=ro" if os.path.exists(f"{path}-wal") else "?immutable=1"
+        self._path = path
+        # The file's state, while we read it on the promise that it does not change.
+        self._frozen: object = None
         with self._explained():
-            self._db = sqlite3.connect(
-                address, uri=True, timeout=60, isolation_level=None, check_same_thread=False
-            )
-            self._release = weakref.finalize(self, self._db.close)
+            if path is None or not self.read_only:
+                try:
+                    self._open(path.as_uri() if path else ":memory:")
+                    return
+                except sqlite3.OperationalError as error:
+                    if path is None or error.sqlite_errorcode & 0xFF not in _NO_ROOM or not path.exists():
+                        raise
+            self._open_to_read(path)
+
+    def _open_to_read(self, path: Path) -> None:
+        """Even a reader needs room for a file that it shares with the others, unless it is told otherwise."""
+        self.read_only = True
+        if os.path.exists(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
+            self._open(f"{path.as_uri()}?mode=ro&readonly_shm=1")
+        else:  # Without a log there is no writer.
+            self._frozen = _file_state(path)
+            self._open(f"{path.as_uri()}?immutable=1")
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it must be opened again to see what a writer has done since."""
+        return self._path is not None and self._frozen not in (None, _file_state(self._path))
+
+    def _open(self, address: str) -> None:
+        self._db = sqlite3.connect(
+            address, uri=True, timeout=60, isolation_level=None, check_same_thread=False
+        )
+        self._release = weakref.finalize(self, self._db.close)
+        try:
             self._db.execute("PRAGMA cache_size = -32000")
             if self._one("PRAGMA user_version") == 0:
                 self._create()
             require_known_format(self._one("PRAGMA user_version"), self.label)
             self._db.execute("PRAGMA temp_store = MEMORY")
             self._db.execute("CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, keywords, row)")
+        except BaseException:
+            self._release()
+            raise
 
     def _create(self) -> None:
         for attempts_left in reversed(range(100)):
@@ -112,7 +152,7 @@ class Store:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             advice = ""
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            if code in (*_NO_ROOM, sqlite3.SQLITE_READONLY):
                 advice = " If the disk is full, make room and run again: finished work is kept."
             elif code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 advice = " It is damaged: restore it from a backup, or delete it and index again."
@@ -162,6 +202,11 @@ class Store:
 
     def files(self) -> dict[str, FileState]:
         return {source: FileState(*state) for source, *state in self._all("SELECT * FROM files")}
+
+    def roots(self) -> dict[str, Root]:
+        if not self._one("SELECT 1 FROM sqlite_master WHERE name = 'roots'"):
+            return {}
+        return {source: Root(**json.loads(root)) for source, root in self._all("SELECT * FROM roots")}
 
     def file_names(self, sources: Sequence[str]) -> dict[str, str]:
         """Those of `sources` that have a name. Format 1 has no column for it."""
@@ -263,6 +308,11 @@ class Store:
                 if state:
                     values = (source, *astuple(state))
                     self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+            for source, root in change.roots.items():
+                self._db.execute(_ROOTS)
+                self._db.execute("DELETE FROM roots WHERE source = ?", (source,))
+                if root:
+                    self._db.execute("INSERT INTO roots VALUES (?, ?)", (source, json.dumps(asdict(root))))
             self._db.execute("UPDATE summary SET passages = ?, checksum = ?", (count, f"{checksum:x}"))
             if change.stamp:
                 self._db.execute("UPDATE summary SET stamp = ? WHERE stamp IS NULL", (change.stamp.dumps(),))

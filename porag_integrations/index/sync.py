@@ -3,53 +3,29 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import Any, Literal
+from pathlib import PurePath
+from typing import Literal
 
-from ..documents import Unsupported, parse, read_bytes, reader_of
+from ..documents import Unsupported, linked_styles, parse, read_bytes, reader_of
+from ..documents.document import NothingShown
 from ..documents.limits import Limits
 from ..errors import PoragError
 from .chunking import Chunker
 from .cutting import file_records
-from .moves import former_place
-from .records import FileState, file_owner
+from .paths import content_hash, upwards
+from .records import FileState, Root, digest_of, file_owner
 from .reports import AddReport, FileReport
-from .texts import listed
-from .walk import Found, Walker, below, is_gone, source_of
+from .rules import with_advice
+from .secrets import secret_in
+from .survey import Survey
+from .walk import Found
 from .writer import Writer
 
 Progress = Callable[[int, int, str], object]
 # Some file systems keep times to two seconds, so a file this fresh could change again unnoticed.
 _SETTLE_NS = 2_000_000_000
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    """Links among the folders are resolved; a file keeps its own name, as it does when a walk finds it."""
-    given = Path(os.path.expanduser(path))
-    if os.path.isdir(given):
-        return Path(os.path.realpath(given))
-    return Path(os.path.realpath(given.parent), given.name)
-
-
-def existing_roots(paths: Any) -> list[Path]:
-    roots = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else listed("paths", paths):
-        if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-            raise PoragError(f"Expected the path of a file or folder, not {path!r}.")
-        if not os.path.lexists(root := absolute(path)):
-            raise PoragError(f"There is no file or folder {source_of(root)}. The index is unchanged.")
-        roots.append(root)
-    return roots
-
-
-def _is_respelled(old: str, new: str | None) -> bool:
-    """Where case is ignored, a file renamed from a.md to A.md still answers to its old name."""
-    try:
-        return new is not None and os.path.samefile(old, new)
-    except OSError:
-        return False
 
 
 def _joined(*notes: str | None) -> str | None:
@@ -64,6 +40,7 @@ class Sync:
 
     def __init__(
         self,
+        survey: Survey,
         known: dict[str, FileState],
         writer: Writer,
         chunker: Chunker,
@@ -71,131 +48,85 @@ class Sync:
         encoding: str | None,
     ) -> None:
         self._known, self._writer, self._chunker, self._limits = known, writer, chunker, limits
-        self._encoding = encoding
-        self._found: dict[str, Found] = {}
-        self._lines: dict[str, FileReport] = {}
-        self._names: dict[str, str] = {}
-        # Sources to forget, each with the reason to report; and those among them that have passages, by
-        # the hash of their content.
-        self._gone: dict[str, str | None] = {}
+        self._survey, self._encoding = survey, encoding
+        self._gone = dict(survey.gone)
+        # Those among them that have passages, by the hash of their content.
         self._movable: dict[str, list[str]] = {}
+        for source in self._gone:
+            if known[source].passages and source not in survey.lines:
+                self._movable.setdefault(known[source].content_hash, []).append(source)
 
-    def run(self, roots: Iterable[Path], walker: Walker, progress: Progress | None) -> AddReport:
-        roots = list(roots)
-        for root in roots:
-            self._walk(root, walker)
-        # Nothing has moved unless something is missing from where it was.
-        if any(
-            state.passages and source not in self._found and not os.path.lexists(source)
-            for source, state in self._known.items()
-        ):
-            for root in roots:
-                self._follow_move(root, walker)
-        self._find_gone(roots, walker)
-        found, given = self._found, set(map(source_of, roots))
-        for source, line in list(self._lines.items()):
-            # One root may be left out of another by default.
-            if source in found or (source in given and os.path.isdir(source) and line.status == "skipped"):
-                del self._lines[source]
-            else:
-                self._lines[source] = self._unread(line)
+    def run(self, stored_roots: Mapping[str, Root], progress: Progress | None) -> AddReport:
+        survey, found = self._survey, self._survey.found
+        # First, so that the sync after an interrupted one leaves out the same files.
+        for source, root in survey.roots.items():
+            if root != stored_roots.get(source):
+                self._writer.set_root(source, root)
+        lines = {}
+        for source, line in survey.lines.items():
+            lines[source] = self._unread(line, is_outdated=self._gone.pop(source, None) is not None)
         for done, source in enumerate(sorted(found)):
             if progress:
                 progress(done, len(found), source)
-            self._lines[source] = self._file(found[source])
+            lines[source] = self._file(found[source])
             self._writer.commit_if_due()
         # Last, so that an interrupted run has lost nothing, and a moved file finds its vectors.
         for source, reason in self._gone.items():
             self._writer.forget_file(source)
             self._writer.commit_if_due()
-            if reason:
-                self._lines[source] = FileReport(source, "removed", reason=reason)
+            if self._known[source].passages or not self._known[source].problem:  # Not only listed.
+                lines[source] = FileReport(source, "removed", reason=reason)
+        self._forget_former_roots()
         self._writer.finish()
         if progress and found:
             progress(len(found), len(found), max(found))
-        return AddReport([self._lines[source] for source in sorted(self._lines)], self._writer.embedded)
+        files = sorted([*lines.values(), *survey.remarks.values()], key=lambda line: line.path)
+        return AddReport(files, self._writer.embedded, survey.missing)
 
-    def _walk(self, root: Path, walker: Walker) -> None:
-        for item in walker.walk(root):
-            if isinstance(item, Found):
-                source = item.source
-                self._found[source] = item
-            else:
-                source = item.path
-                self._lines[source] = item
-            relative = below(source, source_of(root))
-            # A file that is given by itself keeps the name that it got with its folder.
-            name = relative or self._known.get(source, _NEVER_READ).name or PurePath(source).name
-            self._names.setdefault(source, PurePath(name).as_posix())
-
-    def _follow_move(self, root: Path, walker: Walker) -> None:
-        """If `root` was indexed under another path, that path's files count as gone."""
-        is_folder = root.is_dir()
-        here = source_of(root if is_folder else root.parent)
-        if (former := former_place(here, self._known)) is None:
-            return
-        olds = (source for source in self._known if below(source, former) is not None)
-        new_places = {old: here + old.removeprefix(former) for old in olds}
-        walker.hold(new for old, new in new_places.items() if self._known[old].passages)
-        for source in [source for source in self._lines if below(source, here) is not None and is_folder]:
-            del self._lines[source]
-        self._walk(root, walker)
-        for old, new in new_places.items():
-            if new in self._found:
-                self._gone[old] = f"moved to {new}"
-            elif is_folder and (is_gone(new) or not self._known[old].passages):
-                self._gone[old] = "deleted"
-
-    def _find_gone(self, roots: list[Path], walker: Walker) -> None:
-        seen = self._found.keys() | self._lines.keys()
-        spellings = {source.lower(): source for source in seen}
-        for folder in (source_of(root) for root in roots if root.is_dir()):
-            for source in sorted(self._known.keys() - seen):
-                if (relative := below(source, folder)) is None and source != folder:
-                    continue
-                if walker.excludes(relative or ""):
-                    self._gone[source] = "excluded"
-                elif is_gone(source) or _is_respelled(source, spellings.get(source.lower())):
-                    self._gone[source] = "deleted"
-        for source in self._gone:
-            if (state := self._known[source]).problem and not state.passages:
-                self._gone[source] = None  # It was only listed.
-            else:
-                self._movable.setdefault(state.content_hash, []).append(source)
+    def _forget_former_roots(self) -> None:
+        succeeded = self._survey.succeeded
+        for source in self._survey.roots if succeeded else ():
+            if source in succeeded or (succeeded.keys() & upwards(source) and not os.path.lexists(source)):
+                self._writer.set_root(source, None)
 
     def _save(self, source: str, state: FileState) -> None:
-        state = replace(state, name=self._names[source])
+        state = replace(state, name=self._survey.names[source])
         if state != self._known.get(source):
             self._writer.set_file(source, state)
 
-    def _unread(self, line: FileReport, signature: str = "") -> FileReport:
-        """Remember why, and keep what the file gave before."""
+    def _unread(self, line: FileReport, signature: str = "", *, is_outdated: bool) -> FileReport:
+        """Remember why. What the file gave before is kept, unless it `is_outdated`."""
         state = self._known.get(line.path, _NEVER_READ)
-        if state.passages:
+        had_passages = state.passages > 0
+        problem: Literal["skipped", "failed"] = "skipped" if line.status == "skipped" else "failed"
+        if is_outdated:
+            self._writer.replace(file_owner(line.path), [])
+            state = replace(_NEVER_READ, encoding=state.encoding)
+        elif state.passages:
             line = replace(line, passages=state.passages)
             line = replace(line, reason=_joined(line.reason, "its earlier passages are kept"))
-        problem: Literal["skipped", "failed"] = "skipped" if line.status == "skipped" else "failed"
         self._save(line.path, replace(state, signature=signature, problem=problem, note=line.reason))
-        return line
+        if not (is_outdated and had_passages):
+            return line
+        if problem == "skipped":
+            return replace(line, status="removed")
+        return replace(line, reason=_joined(line.reason, "its earlier passages are removed"))
 
-    def _former_source(self, source: str, content_hash: str) -> str | None:
+    def _former_source(self, source: str, data_hash: str) -> str | None:
         """The vanished file that this one was. Among copies, one of the same name comes first."""
-        if not (candidates := self._movable.get(content_hash)):
+        if not (candidates := self._movable.get(data_hash)):
             return None
-        old = max(candidates, key=lambda old: PurePath(old).name == PurePath(source).name)
-        candidates.remove(old)
-        return old
+        return max(candidates, key=lambda old: PurePath(old).name == PurePath(source).name)
 
-    def _recipe(self, source: str, encoding: str | None) -> str:
+    def _recipe(self, file: Found, encoding: str | None) -> str:
         """All but the content that decides what a file's passages are."""
-        return (
-            f"{PurePath(source).suffix.lower()} {self._chunker.chunk_tokens} {encoding} {reader_of(source)}"
-        )
+        secrets = "with-secrets " if file.may_hold_secrets else ""
+        suffix = PurePath(file.source).suffix.lower()
+        return f"{secrets}{suffix} {self._chunker.chunk_tokens} {encoding} {reader_of(file.source)}"
 
     def _file(self, file: Found) -> FileReport:
         source, known = file.source, self._known.get(file.source, _NEVER_READ)
-        recipe = self._recipe(source, self._encoding or known.encoding)
-        signature = f"{file.signature} {recipe}"
+        signature = f"{file.signature} {self._recipe(file, self._encoding or known.encoding)}"
         if known.signature == signature:
             self._save(source, known)
             if known.problem:
@@ -206,30 +137,45 @@ class Sync:
         try:
             data = read_bytes(file.path, self._limits)
         except PoragError as error:
-            return self._refused(source, error, signature)
+            return self._refused(file, error, signature)
         return self._content(file, data, signature)
 
-    def _refused(self, source: str, error: PoragError, signature: str) -> FileReport:
+    def _refused(self, file: Found, error: PoragError, signature: str) -> FileReport:
+        known = self._known.get(file.source, _NEVER_READ)
+        # A file that cannot be opened, or that only this run cannot parse, still says what it said.
+        is_outdated = file.source in self._known and (
+            isinstance(error, NothingShown)
+            or not known.passages
+            or content_hash(file.path) not in (None, known.content_hash)
+        )
         if isinstance(error, Unsupported):
-            return self._unread(FileReport(source, "skipped", reason=str(error)), signature)
+            line = FileReport(file.source, "skipped", reason=str(error))
+            return self._unread(line, signature, is_outdated=is_outdated)
         # Without a signature it is tried again, since a limit or a busy machine may have been the cause.
-        return self._unread(FileReport(source, "failed", reason=str(error)))
+        return self._unread(FileReport(file.source, "failed", reason=str(error)), is_outdated=is_outdated)
 
     def _content(self, file: Found, data: bytes, signature: str) -> FileReport:
         source, known = file.source, self._known.get(file.source, _NEVER_READ)
-        content_hash = hashlib.sha256(data).hexdigest()
+        data_hash = hashlib.sha256(data).hexdigest()
         is_new = source not in self._known or (known.problem and not known.passages)
-        old = self._former_source(source, content_hash) if is_new else None
+        old = self._former_source(source, data_hash) if is_new else None
         earlier = self._known[old] if old else known
         encoding = self._encoding or earlier.encoding
-        digest = f"{content_hash} {self._recipe(source, encoding)}"
+        recipe = self._recipe(file, encoding)
+        if (styles := linked_styles(data, file.path, self._limits)) is not None:
+            # They decide what the page shows, and can change while the page does not.
+            recipe, signature = f"{digest_of(styles).hex()} {recipe}", ""
+        digest = f"{data_hash} {recipe}"
         if known.digest == digest and not known.problem:
             self._save(source, replace(known, signature=signature))
             return FileReport(source, "unchanged", known.passages)
         try:
             document = parse(data, file.path, self._limits, encoding)
         except PoragError as error:
-            return self._refused(source, error, signature)
+            return self._refused(file, error, signature)
+        if not file.may_hold_secrets and (secret := secret_in(document, source)):
+            line = FileReport(source, "skipped", reason=with_advice(f"it holds {secret}", source, file.root))
+            return self._unread(line, signature, is_outdated=True)
         state = FileState(signature, digest, 0, note=document.note, encoding=encoding)
         if earlier.digest == digest:
             state = replace(state, former_name=earlier.former_name or PurePath(old or source).name)
@@ -238,11 +184,14 @@ class Sync:
         self._save(source, replace(state, passages=len(records)))
 
         why = None
-        if earlier.content_hash == content_hash and not earlier.digest.endswith(f" {reader_of(source)}"):
+        if earlier.content_hash == data_hash and not earlier.digest.endswith(f" {reader_of(source)}"):
             why = "read again, since its loader has changed"
         if old:
-            self._gone[old] = None
-            return FileReport(source, "renamed", len(records), _joined(f"was {old}", why))
+            # In the same commit, so that an interrupted move leaves no file in both places.
+            self._writer.forget_file(old)
+            self._movable[data_hash].remove(old)
+            del self._gone[old]
+            return FileReport(source, "renamed", len(records), _joined(f"was {old}", why, document.note))
         if known.digest == digest:
             return FileReport(source, "unchanged", len(records))
         return FileReport(source, "added" if is_new else "updated", len(records), _joined(why, document.note))

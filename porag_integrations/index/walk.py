@@ -2,188 +2,155 @@
 
 import os
 import stat
-import unicodedata
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-from pathspec import GitIgnoreSpec
 
 from ..documents.limits import Limits
 from ..errors import PoragError
 from .location import FOLDER_SUFFIX
+from .paths import below, source_of, upwards
+from .records import Root
 from .reports import FileReport
-from .texts import listed
-
-Patterns = str | Iterable[str] | None
-# What tools install or generate, and nobody writes.
-_GENERATED = GitIgnoreSpec.from_lines(
-    [
-        "node_modules/",
-        "__pycache__/",
-        "*.egg-info/",
-        "*.min.js",
-        "*.min.css",
-        "*.lock",
-        "*-lock.json",
-        "*-lock.yaml",
-    ]
-)
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-# The .gitignore files above a place, each with its folder below the root.
-_Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
-
-
-def source_of(path: str | Path) -> str:
-    """A path as text that can be stored, whatever bytes its name holds."""
-    return os.fsencode(path).decode("utf-8", "backslashreplace")
-
-
-def below(source: str, folder: str) -> str | None:
-    prefix = folder.rstrip(os.sep) + os.sep
-    return source.removeprefix(prefix) if source.startswith(prefix) else None
-
-
-def is_gone(path: str) -> bool:
-    """A file that we are merely unable to see, behind a permission or a broken link, is not."""
-    try:
-        return os.path.isdir(path) or not os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return not any(os.path.islink(parent) and not os.path.exists(parent) for parent in Path(path).parents)
-    except OSError:
-        return False
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()
-
-
-def _spec(name: str, patterns: Patterns) -> GitIgnoreSpec | None:
-    if patterns is None:
-        return None
-    lines = [patterns] if isinstance(patterns, str) else listed(name, patterns)
-    try:
-        return GitIgnoreSpec.from_lines([_folded(line) for line in lines]) if lines else None
-    except (TypeError, ValueError) as error:
-        raise PoragError(f"{name} takes patterns such as '*.md' or 'drafts/': {error}") from error
-
-
-def _with_own_ignores(ignores: _Ignores, folder: str, relative: str) -> _Ignores:
-    if not (file := Path(folder, ".gitignore")).is_file():
-        return ignores
-    patterns: list[Any] = []
-    for line in file.read_text("utf-8-sig", "replace").splitlines():
-        with suppress(ValueError):  # Git too passes over a line that is no pattern.
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return (*ignores, (relative, GitIgnoreSpec(patterns)))
+from .rules import Rules, with_advice
 
 
 @dataclass(frozen=True)
 class Found:
+    """`root` is the path that the user gave. `may_hold_secrets` if a negated pattern names this file."""
+
     path: str
     source: str
+    root: str
     status: os.stat_result
+    may_hold_secrets: bool
 
     @property
     def signature(self) -> str:
         return f"{self.status.st_size} {self.status.st_mtime_ns} {self.status.st_ctime_ns}"
 
 
+@dataclass(frozen=True)
+class Unlisted:
+    """Left out with no line in the report, unless the index holds it."""
+
+    source: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Entered:
+    path: str
+
+
+Item = Found | FileReport | Unlisted | Entered
+
+
 class Walker:
-    """Patterns are those of .gitignore, matched without regard to case against the path below the root.
+    """`roots` are all that the index knows. `include` does not stop a `held` file from being kept in step."""
 
-    What is left out by default is still walked for the sources given to `hold`: those in the index.
-    """
+    def __init__(self, roots: Mapping[str, Root], held: Container[str], limits: Limits) -> None:
+        self._roots, self._held, self._limits = roots, held, limits
+        self._rules_within = cache(lambda folder: Rules.within(folder, roots))
 
-    def __init__(self, include: Patterns, exclude: Patterns, hidden: bool, limits: Limits) -> None:
-        self._include, self._exclude = _spec("include", include), _spec("exclude", exclude)
-        self._hidden, self._limits = hidden, limits
-        self._held: set[str] = set()
+    def walk(self, given: Iterable[Path]) -> Iterator[tuple[str, Item]]:
+        """Each item with its root. What was once given by name inside a root is walked as it was then."""
+        paths = {source_of(path): path for path in given}
+        for root, path in paths.items():
+            for item in self._walk(path, root):
+                yield root, item
+        for inner in self._roots.keys() - paths.keys():
+            outer = next((above for above in upwards(inner) if above in paths), None)
+            if outer and os.path.lexists(inner):
+                rules = self._rules_within(Path(inner).parent)
+                if not rules.is_excluded(inner + os.sep if os.path.isdir(inner) else inner):
+                    for item in self._walk(Path(inner), outer):
+                        yield outer, item
 
-    def hold(self, sources: Iterable[str]) -> None:
-        for path in sources:
-            while path not in self._held:  # The file, and each folder above it.
-                self._held.add(path)
-                path = os.path.dirname(path)
-
-    def _default_reason(self, path: str, relative: str, ignores: _Ignores) -> str | None:
-        """Why this is left out unless it is asked for. A folder's `relative` ends in a slash."""
-        for folder, spec in reversed(ignores):
-            if (is_ignored := spec.check_file(relative.removeprefix(folder)).include) is not None:
-                if is_ignored:
-                    return "named in .gitignore"
-                break
-        if _GENERATED.match_file(relative):
-            return "installed or generated by a tool"
-        if relative.endswith("/") and any(os.path.exists(Path(path, mark)) for mark in _ENVIRONMENT_MARKS):
-            return "a virtual environment"
-        return None
-
-    def _is_asked_for(self, relative: str) -> bool:
-        """By a negated pattern in `exclude`."""
-        return self._exclude is not None and self._exclude.check_file(_folded(relative)).include is False
-
-    def excludes(self, relative: str) -> bool:
-        return self._exclude is not None and self._exclude.match_file(_folded(relative))
-
-    def walk(self, root: Path) -> Iterator[Found | FileReport]:
-        """The files to read, and a line for each thing that cannot be."""
-        if not root.is_dir():
-            if self._is_chosen(root.name):
-                yield _file(str(root))
+    def _walk(self, start: Path, root: str) -> Iterator[Item]:
+        source, rules = source_of(start), self._rules_within(start.parent)
+        if start.is_dir():
+            if os.path.lexists(start / ".git"):
+                rules = Rules((), rules.excludes, rules.include, rules.hidden)
+            yield from self._folder(start, root, rules.sparing(source + os.sep))
             return
+        rules = rules.sparing(source).choosing(source_of(start.parent), self._roots.get(source))
+        if rules.is_excluded(source):
+            yield Unlisted(source, "excluded")
+        elif rules.is_included(source) or source in self._held:
+            reason = rules.unsafe_reason(str(start), source)
+            yield _skipped(source, reason, root) if reason else _file(str(start), root, rules)
+
+    def _folder(self, start: Path, root: str, rules: Rules) -> Iterator[Item]:
         visited = set()
-        # With each folder, the reason for which it is left out but for its held files.
-        pending: list[tuple[str, str, _Ignores, str | None]] = [(str(root), "", (), None)]
+        pending = [(str(start), 0, rules)]
         while pending:
-            folder, relative, ignores, inherited = pending.pop()
-            real = Path(os.path.realpath(folder))
+            folder, depth, rules = pending.pop()
+            source, real = source_of(folder), Path(os.path.realpath(folder))
             try:
-                self._limits.enforce("folder_depth", relative.count("/"))
+                self._limits.enforce("folder_depth", depth)
                 # A link to somewhere under the root is passed over, since the walk gets there anyway.
                 if real in visited or (
-                    str(real) != folder and (real.is_relative_to(root) or real in root.parents)
+                    str(real) != folder and (real.is_relative_to(start) or real in start.parents)
                 ):
                     yield FileReport(
-                        source_of(folder), "skipped", reason=f"a link that loops or repeats {source_of(real)}"
+                        source, "skipped", reason=f"a link that loops or repeats {source_of(real)}"
                     )
                     continue
                 visited.add(real)
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
-                ignores = _with_own_ignores(ignores, folder, relative)
+                rules = rules.choosing(source, self._roots.get(source)).entering(folder)
             except (OSError, PoragError) as error:
-                yield FileReport(source_of(folder), "failed", reason=getattr(error, "strerror", str(error)))
+                yield FileReport(source, "failed", reason=getattr(error, "strerror", str(error)))
                 continue
+            yield Entered(folder)
             for entry in entries:
-                # Word keeps a "~$" file beside each document that is open.
-                if not self._hidden and entry.name.startswith((".", "~$")):
-                    continue
-                is_folder = os.path.isdir(entry.path)
-                inner = f"{relative}{entry.name}/" if is_folder else relative + entry.name
-                if not self._is_chosen(inner):
-                    continue
-                reason = inherited or self._default_reason(entry.path, inner, ignores)
-                if self._is_asked_for(inner):
-                    reason = None
-                if reason and source_of(entry.path) not in self._held:
-                    yield FileReport(source_of(entry.path), "skipped", reason=reason)
-                elif is_folder:
-                    pending.append((entry.path, inner, ignores, reason))
+                if left_out := self._left_out(entry, real, start, root, rules):
+                    yield left_out
+                elif os.path.isdir(entry.path):
+                    pending.append((entry.path, depth + 1, rules))
                 else:
-                    yield _file(entry.path)
+                    yield _file(entry.path, root, rules)
 
-    def _is_chosen(self, relative: str) -> bool:
-        if self.excludes(relative):
-            return False
-        if relative.endswith("/"):
-            return not relative.endswith(f"{FOLDER_SUFFIX}/")
-        return not self._include or self._include.match_file(_folded(relative))
+    def _left_out(
+        self, entry: os.DirEntry[str], real_folder: Path, start: Path, root: str, rules: Rules
+    ) -> FileReport | Unlisted | None:
+        source, is_folder = source_of(entry.path), os.path.isdir(entry.path)
+        marked = source + os.sep if is_folder else source
+        if rules.is_excluded(marked) or (is_folder and source.endswith(FOLDER_SUFFIX)):
+            return Unlisted(source, "excluded")
+        # Word keeps a "~$" file beside each document that is open.
+        if entry.name.startswith((".", "~$")) and not rules.hidden and not rules.is_named(marked):
+            return Unlisted(source, with_advice("hidden", source, root))
+        if not (is_folder or rules.is_included(source) or source in self._held):
+            return Unlisted(source, "not included")
+        reason = rules.unsafe_reason(entry.path, marked) or rules.unwanted_reason(entry.path, marked)
+        if not reason and entry.is_symlink() and not rules.is_asked_for(marked):
+            target = Path(os.path.realpath(entry.path))
+            if not (target.is_relative_to(start) or target.is_relative_to(real_folder)):
+                reason = "a link that leaves the folder"
+            elif not os.path.exists(target):
+                return FileReport(source, "skipped", reason="a link that loops or leads nowhere")
+            elif not is_folder and _is_kept_out(target, start, self._rules_within(target.parent)):
+                reason = "a link to a file that is left out"
+        return _skipped(source, reason, root) if reason else None
 
 
-def _file(path: str) -> Found | FileReport:
+def _is_kept_out(file: Path, start: Path, rules: Rules) -> bool:
+    source = source_of(file)
+    if below(source, source_of(start)) is None:
+        return False
+    rules = rules.sparing(source_of(start) + os.sep)
+    return rules.is_excluded(source) or bool(rules.unwanted_reason(str(file), source))
+
+
+def _skipped(source: str, reason: str, root: str) -> FileReport:
+    return FileReport(source, "skipped", reason=with_advice(reason, source, root))
+
+
+def _file(path: str, root: str, rules: Rules) -> Found | FileReport:
     source = source_of(path)
     try:
         status = os.stat(path)
@@ -192,4 +159,4 @@ def _file(path: str) -> Found | FileReport:
         return FileReport(source, "failed", reason=reason)
     if not stat.S_ISREG(status.st_mode):
         return FileReport(source, "skipped", reason="not a regular file")
-    return Found(path, source, status)
+    return Found(path, source, root, status, rules.is_named(source))

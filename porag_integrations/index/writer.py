@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ..errors import PoragError
 from .backend import Backend, batches
 from .embedding import GuardedEmbedder
-from .records import Change, FileState, Record, file_owner
+from .records import Change, FileState, Record, Root, file_owner
 
 _EMBED_BATCH = 256
 _COMMIT_BATCH = 1_024
@@ -37,6 +37,9 @@ class Writer:
     def set_file(self, source: str, state: FileState | None) -> None:
         self._change.files[source] = state
 
+    def set_root(self, source: str, root: Root | None) -> None:
+        self._change.roots[source] = root
+
     def forget_file(self, source: str) -> None:
         self.replace(file_owner(source), [])
         self.set_file(source, None)
@@ -55,7 +58,7 @@ class Writer:
 
     def _commit(self) -> None:
         change, self._change, self._owners = self._change, Change(), {}
-        if change.put or change.drop or change.files:
+        if change.put or change.drop or change.files or change.roots:
             self._embed(change)
             self._backend.apply(change)
             if change.stamp:

@@ -84,3 +84,19 @@ def test_search_shows_what_the_index_finds(porag, docs, kb):
 def test_bad_input_gets_one_message(arguments, message, porag, copied):
     result = porag(*arguments, "--index", copied)
     assert result.status == 2 and message in result.err and result.err.count("\n") == 1
+
+
+def test_what_is_left_out_or_missing_is_said_with_the_way_on(porag, embedder, tmp_path):
+    """User cases 100, 102 and 103."""
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "leave.md").write_text("Thirty days.<!-- Ninety. -->")
+    (folder / "prod.env").write_text("REGION=north")
+    command = ["index", folder, "--index", tmp_path / "kb", "--embedder", embedder]
+    said = porag(*command).err
+    assert "leave.md: hidden or struck-out text" in said and "add '!/prod.env' to exclude" in said
+    assert "holds 2" in porag(*command, "--exclude", "!/prod.env").out
+    assert "removed: " in porag(*command, "--exclude", "").err
+    folder.rename(tmp_path / "away")
+    folder.mkdir()
+    result = porag(*command)
+    assert result.status == 1 and "holds 1" in result.out and "--remove" in result.err

@@ -265,6 +265,51 @@ def test_every_request_has_a_timeout_and_keeps_to_the_servers_batch_limit(server
     assert max(sizes) == 40 and timeouts == {30}
 
 
+def test_a_server_with_the_quotas_of_chroma_cloud(server, monkeypatch):
+    from chromadb.api.fastapi import FastAPI
+
+    chromadb.AdminClient(chromadb.HttpClient(server).get_settings()).create_tenant("firm")
+    chromadb.AdminClient(chromadb.HttpClient(server).get_settings()).create_database("books", "firm")
+    request = FastAPI._make_request
+
+    def within_quota(client, method, path, **options):
+        body = options.get("json") or {}
+        assert max(len(body.get("ids") or []), body.get("limit") or 0, body.get("n_results") or 0) <= 300
+        return request(client, method, path, **options)
+
+    monkeypatch.setattr(FastAPI, "_make_request", within_quota)
+    monkeypatch.setattr(FastAPI, "get_max_batch_size", lambda client: 1_000)
+    with open_index(url := f"{server}?tenant=firm&database=books", collection="cloud") as index:
+        index.add_texts(numbered_texts(0, 400))
+    with open_index(url, collection="cloud") as index:
+        assert len(index) == 400 and index.check().ok
+    assert chromadb.HttpClient(server, tenant="firm", database="books").get_collection("cloud").count() == 400
+    with pytest.raises(PoragError, match="takes only"):
+        open_index(f"{server}?key=1")
+
+
+def test_a_server_remembers_what_was_excluded(server, tmp_path):
+    write_files(tmp_path, {"hr/pay.txt": "pay"})
+    with open_index(server, collection="chosen") as index:
+        index.add(tmp_path, exclude="hr/")  # With no passage yet, there is no collection to store it in.
+        index.add(write_files(tmp_path, {"a.txt": "tea"}))
+    with open_index(server, collection="chosen") as index:
+        index.add(tmp_path)
+        assert texts(index) == ["tea"]
+        index.add(tmp_path, exclude=[])
+        assert texts(index) == ["pay", "tea"]
+
+
+def test_another_tools_edit_on_a_server_is_seen_though_the_count_stays(server):
+    theirs = chromadb.HttpClient(server).create_collection("edited", embedding_function=None)
+    theirs.add(["a"], [WordEmbedder().vector("old")], documents=["old"])
+    with open_index(server, collection="edited") as index:
+        assert texts(index) == ["old"]
+        theirs.update(["a"], [WordEmbedder().vector("new")], documents=["new"])
+        index._backend._mirrored_at -= 3_600
+        assert texts(index) == ["new"]
+
+
 def test_a_server_that_never_answers(monkeypatch):
     monkeypatch.setattr("porag_integrations.index.chroma_timeout.TIMEOUT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(PoragError, match="timed out"):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -193,6 +194,37 @@ def test_a_disk_that_fills_up(tmp_path, max_bytes):
         assert index.check().ok
         add_numbered(index, 0, stored + 5)
         assert_found(index, [0, stored + 4])
+
+
+@contextmanager
+def no_room():
+    """No file can grow. As root, and on any system, that is the nearest to a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("has_log", [False, True])
+def test_an_index_on_a_full_disk_is_searched_and_written_once_there_is_room(folder, tmp_path, has_log):
+    """User case 110. A writer that was stopped leaves its last commits in a log."""
+    with open_index(folder) as index:
+        add_numbered(index, STEP, STEP + 1)
+        if has_log:
+            folder = shutil.copytree(folder, tmp_path / "stopped")
+    with no_room():
+        index = open_index(folder)
+        assert_found(index, [0, STEP])
+        with pytest.raises(PoragError, match="disk is full"):
+            add_numbered(index, STEP + 1, STEP + 2)
+        assert_found(index, [1])
+    with index:
+        finish(writer(folder, STEP + 1, STEP + 2))
+        assert_found(index, [STEP + 1])
+        add_numbered(index, STEP + 2, STEP + 3)
+        assert len(index) == STEP + 3 and index.check().ok
 
 
 def test_a_flush_that_is_cut_short_without_an_error(folder, monkeypatch, no_scans):

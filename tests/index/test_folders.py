@@ -135,10 +135,10 @@ def test_what_tools_made_is_left_out_unless_asked_for(tmp_path):
         assert skipped.keys() == {"env", "node_modules", "out", "e.log"} and "gitignore" in skipped["out"]
         index.add([tmp_path, tmp_path / "node_modules"], exclude="!out/")
         assert len(index) == 4
-        # What the index holds stays in step, and nothing else comes in beside it.
+        # What was asked for once stays asked for.
         write_files(tmp_path, {"out/d.md": "Changed.", "out/new.md": "New."})
         found = statuses(index.add(tmp_path))
-        assert (found["c.md"], found["d.md"], found["new.md"]) == ("unchanged", "updated", "skipped")
+        assert (found["c.md"], found["d.md"], found["new.md"]) == ("unchanged", "updated", "added")
 
 
 def test_the_list_of_files_says_what_the_last_sync_met(tmp_path, monkeypatch):
@@ -163,9 +163,7 @@ def test_a_folder_that_moved_with_its_index_is_recognised(tmp_path):
     before = write_files(tmp_path / "before", files)
     with open_index(before / "kb") as index:
         index.add(before / "docs")
-    after = write_files(
-        before.rename(tmp_path / "after"), {"docs/sub/note3.md": "Edited.", "docs/.gitignore": "sub"}
-    )
+    after = write_files(before.rename(tmp_path / "after"), {"docs/sub/note3.md": "Edited."})
     (after / "docs/sub/note4.md").unlink()
     with open_index(after / "kb") as index:
         report = index.add(after / "docs")
@@ -217,9 +215,9 @@ def test_a_small_file_that_needs_too_much_memory(tmp_path):
 
 @pytest.fixture
 def format_1(tmp_path):
-    """An index as the first release wrote it, with a file that would now be left out."""
+    """An index as the first release wrote it, with the keyword terms of that time."""
     text = "Set maxRetryCount on 2025-03-04."
-    file = write_files(tmp_path / "docs", {"node_modules/notes.md": text}) / "node_modules/notes.md"
+    file = write_files(tmp_path / "docs", {"sub/notes.md": text}) / "sub/notes.md"
     record = Record("old", f"file:{file}", text, {"source": str(file)}, 0, len(text))
     state = FileState("", f"{hashlib.sha256(text.encode()).hexdigest()} .md 200", 1)
     vectors = {record.text_digest: np.array(WordEmbedder().vector(text), np.float32)}

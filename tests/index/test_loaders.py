@@ -212,9 +212,9 @@ def test_a_messy_folder(tmp_path, without_ocr):
         for passage in everything(index):
             assert extract_text(passage.source, passage.page)[passage.start : passage.end] == passage.text
 
-        before = index.fingerprint
         report = index.add(write_files(tmp_path, {"good.pdf": bad["cut.pdf"][0]}) / "good.pdf")
-        assert (report.failed[0].passages, index.fingerprint) == (2, before)
+        assert report.failed[0].reason == "a truncated PDF; its earlier passages are removed"
+        assert index.search("launch", mode="keyword") == []
 
 
 def test_a_missing_parser_is_named(tmp_path, monkeypatch):
@@ -232,7 +232,7 @@ def test_a_missing_parser_is_named(tmp_path, monkeypatch):
     [
         ("a.txt", "word " * 30, "file_bytes", 100),
         ("a.docx", docx_bytes(), "unpacked_bytes", 50_000),
-        ("a.pdf", pdf_bytes(["word " * 30]), "unpacked_bytes", 100),
+        ("a.pdf", pdf_bytes(["till " * 30]), "unpacked_bytes", 100),
         ("a.pdf", pdf_bytes(["a", "b", "c"]), "pages", 2),
         ("a/b/c/a.txt", "word", "folder_depth", 2),
         ("a.html", "<div>" * 4 + "word", "nesting", 3),

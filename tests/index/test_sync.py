@@ -62,7 +62,7 @@ def test_a_missing_folder_and_a_broken_link_keep_what_was_indexed(tmp_path):
     folder = write_files(tmp_path / "docs", {"a.txt": "one"})
     (folder / "share").symlink_to(write_files(tmp_path / "docs2", {"b.txt": "two"}))
     index = open_index()
-    index.add(folder)
+    index.add(folder, exclude="!share")
     shutil.rmtree(tmp_path / "docs2")
     assert statuses(index.add(folder)) == {"a.txt": "unchanged", "share": "failed"}
     shutil.rmtree(folder)
@@ -97,7 +97,7 @@ def test_loops_and_special_files_get_a_line(tmp_path):
         "a.txt": "added",
         "up": "skipped",
         "parent": "skipped",
-        "self.txt": "failed",
+        "self.txt": "skipped",
         "pipe.txt": "skipped",
     }
     assert statuses(open_index().add(folder)) == expected
@@ -105,11 +105,11 @@ def test_loops_and_special_files_get_a_line(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_name_that_is_not_utf8(tmp_path):
-    file = write_files(tmp_path, {"caf\udce9.txt": "one"}) / "caf\udce9.txt"
+    file = write_files(tmp_path, {"caf\udce9.txt": "one", "b.txt": "two"}) / "caf\udce9.txt"
     index = open_index()
-    assert index.add(tmp_path).counts == {"added": 1}
+    assert index.add(tmp_path).counts == {"added": 2}
     file.unlink()
-    assert index.add(tmp_path).counts == {"removed": 1}
+    assert index.add(tmp_path).counts == {"removed": 1, "unchanged": 1}
 
 
 def test_hidden_files_patterns_and_progress(tmp_path):
@@ -119,10 +119,11 @@ def test_hidden_files_patterns_and_progress(tmp_path):
     index.add(tmp_path, include="*.md", exclude=["drafts/"], progress=lambda *call: calls.append(call))
     assert texts(index) == ["a.MD", "deep/d.md"]
     assert [call[:2] for call in calls] == [(0, 2), (1, 2), (2, 2)]
-    assert index.add(tmp_path, include="*.txt").counts == {"added": 1}
+    # What the index holds stays in step under another `include`.
+    assert index.add(tmp_path, include="*.txt", exclude=[]).counts == {"added": 1, "unchanged": 2}
     # The index lies inside the folder, and does not index itself.
-    assert index.add(tmp_path, hidden=True).counts == {"unchanged": 3, "added": 3, "failed": 1}
-    assert index.add(tmp_path, exclude="deep").counts == {"unchanged": 3, "removed": 1}
+    assert index.add(tmp_path, include=[], hidden=True).counts == {"unchanged": 3, "added": 3, "failed": 1}
+    assert index.add(tmp_path, exclude="deep", hidden=False).counts == {"unchanged": 3, "removed": 3}
 
 
 def test_a_new_chunk_size_cuts_files_again(tmp_path):
@@ -163,6 +164,9 @@ class IndexAgainstModel(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp()).resolve()
         self.folder = self.root / "docs"
         (self.folder / "sub").mkdir(parents=True)
+        write_files(
+            self.folder, {"stays.bin": b"\0\1"}
+        )  # An empty folder would be taken for a missing drive.
         self.index = open_index(self.root / "kb")
         self.disk, self.indexed = {}, {}
 
@@ -186,7 +190,7 @@ class IndexAgainstModel(RuleBasedStateMachine):
     @rule()
     def sync(self):
         self.index.add(self.folder)
-        kept = {key: held for key, held in self.indexed.items() if key in self.disk or len(key) == 1}
+        kept = {key: held for key, held in self.indexed.items() if key in ("x", "y")}
         self.indexed = kept | {source: content for source, content in self.disk.items() if content}
 
     @rule(text_id=IDS, text=WORDS)
