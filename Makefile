@@ -11,7 +11,7 @@ PACKAGE_ollama := ollama=0.24=cpu*
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo serve test servers test-floors lint docs cookbooks bench bench-gpu
+.PHONY: demo serve test test-model servers test-floors lint docs cookbooks bench bench-gpu
 
 demo: $(VENV)/.base
 	$(BIN)/porag ask "In which town was the designer of the Kestrel tide gauge born?" --docs cookbooks/handbook
@@ -23,6 +23,10 @@ serve: $(VENV)/.serve
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# What only the default model can show. It downloads 5 GB, and takes about ten minutes on two cores.
+test-model: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/default_model/cases.py $(ARGS)
 
 # For the tests against real servers. Each has a folder of its own, since their ggml libraries clash.
 servers: $(SERVERS)/llama.cpp/.done $(SERVERS)/ollama/.done
@@ -36,7 +40,7 @@ $(SERVERS)/%/.done:
 test-floors: $(FLOORS)/constraints.txt
 	$(MAKE) test VENV=$(FLOORS) CONSTRAINTS=$<
 
-# PORAG_MODEL chooses a model other than SmolLM2-1.7B. The executed copies go to runs/cookbooks.
+# PORAG_MODEL chooses a model other than the default. The executed copies go to runs/cookbooks.
 cookbooks: $(VENV)/.dev
 	mkdir -p runs
 	cp -R cookbooks runs/

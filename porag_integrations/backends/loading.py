@@ -5,14 +5,16 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine.loading import load_model
+from ..engine.loading import load_model, model_of_adapter, pick_device
 from ..engine.plain_model import PlainModel
 from ..errors import MissingExtraError, PoragError
+from ..kernels import int8
 from ..validation import check_number
 from .native import NativeBackend
 from .plain import PlainBackend
 from .protocol import Backend
 
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 PREFIX_CACHE_BYTES = 1 << 30
 
 
@@ -43,6 +45,8 @@ def open_backend(
         _refuse(loading | for_engine, "The server runs the model, so {} cannot apply.")
         return _remote_backend(model)(model, base_url, max_batch_size, max_queue_size, **for_server)
     _refuse(for_server, "Only a server takes {}: pass base_url= too.")
+    if model is None:
+        model, loading = _unnamed_model(loading)
     loaded = load_model(model, **loading)
     if isinstance(loaded.backbone, PlainModel):
         _refuse(for_engine, "This model runs on transformers' own cache, so {} cannot apply.")
@@ -57,6 +61,20 @@ def open_backend(
         max_queue_size=max_queue_size,
         prefix_cache_bytes=PREFIX_CACHE_BYTES if prefix_cache_bytes is None else prefix_cache_bytes,
     )
+
+
+def _unnamed_model(loading: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """An adapter's own model; or else the default, which a CPU runs in 8 bits unless a precision is given."""
+    if loading["adapter"] is not None:
+        return model_of_adapter(loading["adapter"]), loading
+    if (
+        loading["dtype"] is None
+        and loading["quantization"] is None
+        and pick_device(loading["device"]).type == "cpu"
+        and int8.best_kernel()
+    ):
+        return DEFAULT_MODEL, loading | {"quantization": "w8a8"}
+    return DEFAULT_MODEL, loading
 
 
 def _refuse(arguments: Mapping[str, Any], message: str) -> None:

@@ -104,7 +104,7 @@ def _flag_of(name: str, field: FieldInfo) -> Flag:
 OPTIONS = tuple(_flag_of(name, field) for name, field in Options.model_fields.items() if name != "index")
 # The other arguments of `Porag`.
 MODEL = (
-    Flag("model", str, "A Hugging Face name or a folder. Default: SmolLM2-1.7B-Instruct."),
+    Flag("model", str, "A Hugging Face name or a folder. Default: granite-3.3-2b-instruct."),
     Flag("base_url", str, "An OpenAI-compatible server that runs the model. Key: PORAG_BASE_URL_KEY.", "URL"),
     Flag("context_length", int, "The server's context in tokens, if it does not name it."),
     Flag("extra_body", str, "Further fields for each request to the server.", "JSON", parse=_json),
@@ -131,8 +131,10 @@ STORAGE = (
 # The arguments of `Index.add`, and the fields of `Limits`.
 WALK = (
     Flag("include", list[str], "Read only files that match this .gitignore pattern. Repeatable.", "PATTERN"),
-    Flag("exclude", list[str], "Leave out what matches this pattern. Repeatable.", "PATTERN"),
-    Flag("hidden", bool, "Read hidden files and folders too."),
+    Flag(
+        "exclude", list[str], "Leave out what matches; !NAME lets a skipped file in. Repeatable.", "PATTERN"
+    ),
+    Flag("hidden", bool, "Read hidden files and folders too.", spelling="--hidden/--no-hidden"),
     Flag("encoding", str, "That of text files that are not Unicode, such as cp1250. Default: a guess."),
 )
 LIMITS = (

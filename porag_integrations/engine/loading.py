@@ -49,8 +49,7 @@ def load_model(
         raise unknown("attention", attention, ATTENTIONS)
     if quantization is not None and quantization not in QUANTIZATIONS:
         raise unknown("quantization", quantization, QUANTIZATIONS)
-    if not isinstance(adapter, str | os.PathLike | None):
-        raise PoragError(f"adapter must be a name or a folder, not {type(adapter).__name__}.")
+    _check_adapter(adapter)
     if attention == "flash_attention_2":
         _import_flash(required=True)  # Fail before minutes of loading.
 
@@ -307,6 +306,25 @@ def _quantization_config(quantization: str, dtype: torch.dtype) -> Any:
 def _is_not_cast_notice(record: logging.LogRecord) -> bool:
     """bitsandbytes would log this for every layer of every step."""
     return "inputs will be cast" not in str(record.msg)
+
+
+def _check_adapter(adapter: Any) -> None:
+    if not isinstance(adapter, str | os.PathLike | None):
+        raise PoragError(f"adapter must be a name or a folder, not {type(adapter).__name__}.")
+
+
+def model_of_adapter(adapter: Any) -> str:
+    """The model that it was trained on."""
+    from peft import PeftConfig
+
+    _check_adapter(adapter)
+    source = os.path.expanduser(adapter)
+    name = cached_first(
+        source, "adapter", partial(PeftConfig.from_pretrained, source)
+    ).base_model_name_or_path
+    if not name:
+        raise PoragError(f"Adapter {os.fspath(adapter)!r} does not name its model: pass model= too.")
+    return name
 
 
 def _attach_adapter(model: Any, adapter: str | os.PathLike[str]) -> Any:

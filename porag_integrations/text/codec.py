@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from ..errors import PoragError
@@ -82,6 +83,17 @@ class Codec:
             except Exception as error:  # Templates raise what they like.
                 refusal = error
         raise PoragError(f"The model's chat template refuses these messages: {refusal}") from refusal
+
+    @cached_property
+    def takes_documents(self) -> bool:
+        """Whether the template has a place for passages, in which the model was trained to read them."""
+        try:
+            probe = self.encode_chat(
+                [{"role": "user", "content": "?"}], documents=[{"doc_id": 1, "text": "probe-text"}]
+            )
+        except PoragError:
+            return False
+        return "probe-text" in probe.text
 
     def _encode(self, text: str, add_special_tokens: bool) -> Encoded:
         with self._lock:

@@ -42,7 +42,9 @@ def cache(tmp_path_factory, model, embedder):
             folders[role]
         )
         AutoTokenizer.from_pretrained(embedder).save_pretrained(folders[role])
-    get_peft_model(tiny.build_model(), LoraConfig(r=2)).save_pretrained(folders["adapter"])
+    adapted = get_peft_model(tiny.build_model(), LoraConfig(r=2))
+    adapted.peft_config["default"].base_model_name_or_path = NAMES["model"]
+    adapted.save_pretrained(folders["adapter"], save_embedding_layers=False)
     trained_prompt.save_prompt(folders["adapter"], {"max_passages": 1})
     (lacks := in_cache(cache, "adapter") / ".no_exist" / REVISION).mkdir(parents=True)
     (lacks / heads.FILE).touch()
@@ -98,7 +100,7 @@ def broken_hub(request, monkeypatch):
         ["search", "Oslo", *SOURCE],
         ["check", "Mira Quell was born in Oslo.", *SOURCE, *FLAGS["checker"]],
         ["index", "{docs}", "--index", "{tmp}/kb", *FLAGS["embedder"]],
-        ["eval", "qa", "{tmp}/qa.csv", "--out", "{tmp}/run", "--retrieval", "none", *ANSWERING],
+        ["eval", "qa", "{tmp}/qa.csv", "--out", "{tmp}/run", "--retrieval", "none", *ANSWERING[2:]],
         ["train", "cpu.yaml", "model=cached/model", "data.train={tmp}/qa.csv", "out={tmp}/run", *TRAINING],
     ],
     ids=lambda command: command[0],
