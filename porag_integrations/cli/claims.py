@@ -39,7 +39,7 @@ def check_command(
     check_source(source, options)
     check_options(options)
 
-    from ..answering.checking import check_text
+    from ..answering.check_text import check_text
     from ..answering.plan import Plan
     from ..index import extract_text
 

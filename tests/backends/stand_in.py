@@ -51,6 +51,7 @@ class StandIn:
     roles: str = "any"  # Or "alternating", or "alternating without system".
     has_own_routes: bool = True
     ending: str = "well"  # Or "dies", "hangs" or "fails" after two pieces, "silent", "empty", or a reason.
+    is_busy_for: Any = lambda body: False
     pauses: bool = False  # For a second after two pieces, to see whether the client leaves.
     failures: list = field(default_factory=list)  # The next requests' statuses, each alone or with a message.
     requests: list = field(default_factory=list)
@@ -194,7 +195,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/v1/chat/completions":
             return self.answer(*own.page(self.path, body))
         own.requests.append(body)
-        if own.failures and (failure := own.failures.pop(0)):
+        if own.is_busy_for(body):
+            return self.answer(429, {"error": {"message": "Too many requests."}})
+        if own.failures:
+            failure = own.failures.pop(0)
             status, message = failure if isinstance(failure, tuple) else (failure, "The model is loading.")
             return self.answer(status, {"error": {"message": message}})
         if refusal := own.refusal(body):

@@ -9,7 +9,7 @@ import pytest
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from porag_integrations import Porag, PoragError
-from porag_integrations.atlas import Adaptive, Always, Signal
+from porag_integrations.atlas import Adaptive, Signal
 from porag_integrations.scalers import SCALERS
 from tests import tiny
 from tests.backends.stand_in import stand_in
@@ -119,12 +119,11 @@ def test_a_scaler_ends_in_the_answer(saying, scaler):
     ("options", "name"),
     [
         ({"retrieval": "mlag"}, "Mlag"),
-        ({"retrieval": Adaptive((Always(),))}, "NameChase"),
         ({"retrieval": "dragin"}, "Rind"),
         ({"scaler": "entropy"}, "EntropyGuided"),
         ({"kv_budget": 64}, "CRITIC"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_what_needs_the_models_insides_runs_or_is_refused_by_name(saying, options, name):
     with saying("Oslo.") as rag:

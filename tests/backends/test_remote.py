@@ -52,7 +52,7 @@ def test_options_reach_the_server_and_no_control_token_does():
             frequency_penalty=0.2,
             max_new_tokens=9,
         )
-    sent = server.requests[-1]
+    (sent,) = (request for request in server.requests if request["max_tokens"] == 9)
     assert (sent["temperature"], sent["top_k"], sent["max_tokens"]) == (0.5, 7, 9)
     assert (sent["presence_penalty"], sent["frequency_penalty"]) == (0.1, 0.2)
     assert "<|im_end|>" not in sent["messages"][-1]["content"]
@@ -134,7 +134,7 @@ def test_a_429_is_a_busy_error_which_chatporag_tries_again_unless_it_has_begun_t
         assert ChatPorag(rag=rag).invoke("Why?").text == "Hello."
 
         server.reply = lambda prompt: f"{FIRST} {guess_until_read(prompt)}"
-        server.failures += [None, 429, 429, 429]
+        server.is_busy_for = lambda body: body["messages"][-1]["role"] == "assistant"  # The hop's request.
         hopping = ChatPorag(rag=rag, index=TwoHops(), retrieval=Adaptive((OnParis(),), NewQuery()))
         shown = []
         with pytest.raises(BusyError):

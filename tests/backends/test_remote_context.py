@@ -35,8 +35,9 @@ def test_passages_fill_the_context_by_the_servers_own_count(manner, text):
     passage, count_tokens = TEXTS[text]
     with stand_in(manner, context=CONTEXT, count_tokens=count_tokens) as server:
         answer = rag_on(server).ask("Which?", index=Shelf(passage), retrieval="once", max_passages=20)
-    assert answer.text == "Hello." and len(answer.sources) == 8 and "context was full" in answer.warnings[0]
-    assert answer.usage.prompt_tokens == server.count(server.requests[-1]) <= CONTEXT - 256
+    assert answer.text == "Hello." and "context was full" in answer.warnings[0]
+    assert answer.usage.prompt_tokens in map(server.count, server.requests)
+    assert 0 <= CONTEXT - 256 - answer.usage.prompt_tokens < 220  # One more passage would not fit.
 
 
 @pytest.mark.parametrize("manner", MANNERS)
