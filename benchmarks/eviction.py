@@ -19,7 +19,7 @@ from benchmarks.common import SMALL, Case, filler, hotpot_cases, row
 from porag_integrations import Porag
 from porag_integrations.critic import Critic, Random, Retention, SnapKV
 from porag_integrations.engine.cache import KVCache
-from porag_integrations.engine.drafts import Draft
+from porag_integrations.engine.drafts import Guesses
 from porag_integrations.engine.lookup import Lookup
 from porag_integrations.engine.meter import Meter
 from porag_integrations.engine.packed_step import run_packed
@@ -63,7 +63,9 @@ def divergences(rag: Porag, case: Case) -> dict[str, float]:
 
     def log_probs(cache: KVCache) -> torch.Tensor:
         cache.resize(cache.num_slots + ANSWER_TOKENS)
-        work = Work(whole, cache, tokens[-1:], Draft(answer, list(range(-1, len(answer) - 1))), True, 0, None)
+        work = Work(
+            whole, cache, tokens[-1:], Guesses(answer, list(range(-1, len(answer) - 1))), True, 0, None
+        )
         return run_packed(engine.backbone, [work])[0].logits.log_softmax(-1)
 
     expected, found = log_probs(full), {"megabytes": full.num_bytes / 1e6}

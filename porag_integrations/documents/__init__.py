@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..errors import PoragError
 from .decoding import check_encoding, decode, detect
-from .document import Document, NothingShown, Unsupported, from_blocks
+from .document import Document, NothingShown, UnreadableKind, from_blocks
 from .isolation import isolated
 from .limits import Limits
 from .metadata import clean
@@ -108,9 +108,9 @@ def _refuse_unsupported(path: str, head: bytes) -> None:
     if suffix in _registered:
         return
     if _BY_SUFFIX.get(suffix) is _PICTURE and not has_ocr():
-        raise Unsupported("pictures are not supported without the ocr extra")
+        raise UnreadableKind("pictures are not supported without the ocr extra")
     if suffix not in _BY_SUFFIX and (suffix in _NOT_PROSE or not head or not detect(head)["encoding"]):
-        raise Unsupported(f"{suffix!a} files are not supported")
+        raise UnreadableKind(f"{suffix!a} files are not supported")
 
 
 def read_bytes(path: str, limits: Limits) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from ..errors import PoragError
 
 
-class Unsupported(PoragError):
+class UnreadableKind(PoragError):
     """The file is no document, so it is skipped and does not count as a failure."""
 
 

@@ -12,7 +12,7 @@ MAX_DRAFT_TOKENS = 31
 
 
 @dataclass
-class Draft:
+class Guesses:
     """A tree of guessed tokens; parents come before their children. Plain decoding is an empty draft."""
 
     tokens: list[int] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Draft:
 class Drafting(Protocol):
     """A drafter's state for one sequence."""
 
-    def propose(self, tokens: Sequence[int], max_depth: int) -> Draft:
+    def propose(self, tokens: Sequence[int], max_depth: int) -> Guesses:
         """Guess what follows `tokens`, at most `max_depth` deep. Called before each step."""
 
     def observe(self, logits: "Tensor") -> None:
@@ -63,7 +63,7 @@ class StepCosts:
         self._corrections = {rows: value**0.998 for rows, value in self._corrections.items()}
         self._corrections[num_rows] = self._corrections.get(num_rows, 1.0) * surprise**0.1
 
-    def trim(self, drafts: Sequence[Draft], num_other_rows: int) -> None:
+    def trim(self, drafts: Sequence[Guesses], num_other_rows: int) -> None:
         """Cut the drafts that give chances, to the most expected tokens per unit of time over the batch."""
         offers = sorted(
             ((chance, owner) for owner, draft in enumerate(drafts) for chance in draft.chances or ()),

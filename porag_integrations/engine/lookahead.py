@@ -14,7 +14,7 @@ from pydantic import Field
 
 from ..errors import PoragError
 from ..validation import Checked, Count
-from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
+from .drafts import MAX_DRAFT_TOKENS, ROOT, Guesses
 
 if TYPE_CHECKING:  # The options import this module, and must not import torch.
     from torch import Tensor
@@ -47,8 +47,8 @@ class _LookaheadState:
         self._newest_nodes: list[int] = []
         self._pool: dict[int, list[tuple[int, ...]]] = defaultdict(list)
 
-    def propose(self, tokens: Sequence[int], max_depth: int) -> Draft:
-        policy, draft = self._policy, Draft()
+    def propose(self, tokens: Sequence[int], max_depth: int) -> Guesses:
+        policy, draft = self._policy, Guesses()
         if not self._levels:
             self._levels = [[tokens[-1 - column % len(tokens)] for column in range(policy.window)]]
             if policy.seed_from_prompt:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from ..validation import Checked
-from .drafts import MAX_DRAFT_TOKENS, ROOT, Draft
+from .drafts import MAX_DRAFT_TOKENS, ROOT, Guesses
 
 if TYPE_CHECKING:  # The options import this module, and must not import torch.
     from torch import Tensor
@@ -47,12 +47,12 @@ class _LookupState:
     def observe(self, logits: "Tensor") -> None:
         """Acceptance is read from the tokens instead, which also scores guesses that were never run."""
 
-    def propose(self, tokens: Sequence[int], max_depth: int) -> Draft:
+    def propose(self, tokens: Sequence[int], max_depth: int) -> Guesses:
         self._catch_up(tokens)
         matches = self._matches(tokens)
         self._last_guess = (len(tokens), *max(matches, key=lambda m: (m[1], m[0]))) if matches else None
 
-        draft, chances = Draft(), list[float]()
+        draft, chances = Guesses(), list[float]()
         frontier = self._branches(tokens, matches, 1.0, ROOT, 1) if max_depth else []
         heapq.heapify(frontier)
         while frontier and len(chances) < self._policy.max_tokens:

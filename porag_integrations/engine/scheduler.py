@@ -9,7 +9,7 @@ import torch
 
 from .backbone import Backbone
 from .cache import TAP_LENGTH, KVCache, common_prefix_length
-from .drafts import MAX_DRAFT_TOKENS, Draft, StepCosts
+from .drafts import MAX_DRAFT_TOKENS, Guesses, StepCosts
 from .prefix_cache import PrefixCache, shared_length
 from .sequence import Sequence, isolated
 from .work import Work
@@ -158,12 +158,12 @@ class Scheduler:
             end = min(end, start + room, stop or end)
         samples = end == len(sequence.tokens) and sequence.finish_reason is None
 
-        guesses, gap = Draft(), 0
+        guesses, gap = Guesses(), 0
         if samples and end - start == 1 and sequence.drafting is not None:
             guesses = sequence.drafting.propose(sequence.tokens, self._max_depth(sequence, stop))
         elif eviction and end == stop and not samples:
             probes, first_position = eviction.probes(end)
-            guesses, gap = Draft(probes, list(range(-1, len(probes) - 1))), first_position - end
+            guesses, gap = Guesses(probes, list(range(-1, len(probes) - 1))), first_position - end
 
         num_known = end - start
         # Observed tokens are only prefilled again at LongRoPE's switch.

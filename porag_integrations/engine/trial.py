@@ -8,7 +8,7 @@ from torch import Tensor
 from ..errors import PoragError
 from .backbone import Backbone, UnsupportedModelError
 from .cache import KVCache
-from .drafts import ROOT, Draft
+from .drafts import ROOT, Guesses
 from .packed_step import run_packed
 from .plain_model import Memory, PlainModel
 from .sampling import Sampling
@@ -74,7 +74,7 @@ class Trial:
 
         So one pass shows a model that mixes neighbours outside attention, or ignores the positions we give.
         """
-        draft, path = Draft(), [ROOT]
+        draft, path = Guesses(), [ROOT]
         for token, decoy in zip(self._tokens[1:], self._decoys, strict=False):
             draft.add(decoy, path[-1])
             path.append(draft.add(token, path[-1]))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .cache import KVCache
-from .drafts import ROOT, Draft
+from .drafts import ROOT, Guesses
 from .sequence import Sequence
 
 
@@ -18,7 +18,7 @@ class Work:
     sequence: Sequence
     cache: KVCache
     known: list[int]
-    guesses: Draft
+    guesses: Guesses
     samples: bool  # Whether the known tokens reach the end of the sequence, so that a new one follows.
     num_tapped: int  # How many of the last rows' queries are wanted.
     evicts_at: int | None

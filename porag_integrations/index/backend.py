@@ -17,7 +17,7 @@ def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-class Backend(ABC):
+class Storage(ABC):
     """`store` answers for text, filters and keywords; subclasses say where it and the vectors live."""
 
     # Up to this many vectors are compared one by one, which is exact and no slower than asking Chroma.

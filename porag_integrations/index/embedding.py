@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import PoragError
-from .backend import Backend
+from .backend import Storage
 from .models import SharedModel, plain_tokenizer, similar_lengths
 from .records import Stamp, Vectors, unit
 
@@ -128,7 +128,7 @@ class GuardedEmbedder:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Storage,
         model: Any,
         query_prefix: str | None,
         document_prefix: str | None,

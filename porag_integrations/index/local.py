@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import BusyError, PoragError
-from .backend import Backend
+from .backend import Storage
 from .records import Change, Vectors
 from .store import Store
 from .vector_index import FolderVectors, MemoryVectors
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 DATABASE = "passages.sqlite3"
 
 
-class MemoryBackend(Backend):
+class MemoryStorage(Storage):
     """The store holds everything, and Chroma only speeds up search."""
 
     exact_limit = 1_000
@@ -59,7 +59,7 @@ class MemoryBackend(Backend):
             self._index.close()
 
 
-class FolderBackend(MemoryBackend):
+class FolderStorage(MemoryStorage):
     """One writer at a time, by file lock. Readers wait for nobody."""
 
     _index: FolderVectors

@@ -11,11 +11,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ..documents.metadata import clean
 from ..errors import PoragError
-from .backend import Backend
+from .backend import Storage
 from .chroma import EmbeddedClient, explained
-from .local import DATABASE, FolderBackend, MemoryBackend
+from .local import DATABASE, FolderStorage, MemoryStorage
 from .records import digest_of
-from .remote import STATE_SUFFIX, ForeignFolderBackend, ServerBackend
+from .remote import STATE_SUFFIX, ForeignFolderStorage, ServerStorage
 
 DEFAULT_COLLECTION = "porag"
 FOLDER_SUFFIX = ".porag"
@@ -45,11 +45,11 @@ class Location:
         self._name = DEFAULT_COLLECTION
         self._names: Callable[[], Collection[str]] = list
         self._place = ""
-        self.backend: Backend
+        self.backend: Storage
         if path is None:
             if not create:
                 raise PoragError("create=False needs a folder or a URL: an index in memory is always new.")
-            self.backend = MemoryBackend()
+            self.backend = MemoryStorage()
         elif is_url:
             self.backend = self._on_server(str(path), headers, create)
         else:
@@ -81,7 +81,7 @@ class Location:
             (self._name,) = names
         return self._name
 
-    def _in_folder(self, folder: Path, wait_seconds: float) -> Backend:
+    def _in_folder(self, folder: Path, wait_seconds: float) -> Storage:
         self._place = str(folder)
         if folder.exists() and not folder.is_dir():
             raise PoragError(f"{folder} is a file, and an index is a folder.")
@@ -98,12 +98,12 @@ class Location:
         self._names = lambda: [*ours(), *foreign]
         name = self._choose(self._names(), take_the_only_one=True)
         if name in foreign:
-            return ForeignFolderBackend(folder, name)
+            return ForeignFolderStorage(folder, name)
         # Capitals are escaped too, for file systems that ignore case.
         escaped = re.sub(r"[^a-z0-9_-]", lambda found: "%" + found[0].encode().hex("%"), name)
-        return FolderBackend(folder / f"{escaped}{FOLDER_SUFFIX}", wait_seconds)
+        return FolderStorage(folder / f"{escaped}{FOLDER_SUFFIX}", wait_seconds)
 
-    def _on_server(self, url: str, headers: dict[str, str] | None, create: bool) -> Backend:
+    def _on_server(self, url: str, headers: dict[str, str] | None, create: bool) -> Storage:
         client = _connect(url, headers)
         self._place = url
 
@@ -118,7 +118,7 @@ class Location:
             # A server is shared, so its only collection is not presumed to be the one to write to.
             name = self._choose(names(), take_the_only_one=not create)
             accepted = name if _CHROMA_NAME.fullmatch(name) else f"porag-{digest_of(name).hex()}"
-            backend = ServerBackend(client, url, accepted, name)
+            backend = ServerStorage(client, url, accepted, name)
             on_failure.pop_all()
         return backend
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .backend import Backend, batches
+from .backend import Storage, batches
 from .filters import Filter
 from .records import Vectors, unit
 
@@ -15,13 +15,13 @@ _FUSION_OFFSET = 60
 _SCAN_ROWS = 4_096
 
 
-def by_keyword(backend: Backend, query: str, count: int, where: Filter | None) -> Ranking:
+def by_keyword(backend: Storage, query: str, count: int, where: Filter | None) -> Ranking:
     """BM25, as a share of the best hit's."""
     hits = backend.store.keyword_search(query, count, where)
     return [(row, score / hits[0][1]) for row, score in hits]
 
 
-def by_vector(backend: Backend, query: Vectors, count: int, where: Filter | None) -> Ranking:
+def by_vector(backend: Storage, query: Vectors, count: int, where: Filter | None) -> Ranking:
     """(1 + cosine) / 2. Chroma proposes rows; the score is ours, and so the same under any distance."""
     total = backend.store.count()
     allowed = backend.store.rows(where) if where else None
@@ -38,7 +38,7 @@ def by_vector(backend: Backend, query: Vectors, count: int, where: Filter | None
     return _nearest(backend, query, count, backend.store.rows() if allowed is None else allowed)
 
 
-def _nearest(backend: Backend, query: Vectors, count: int, candidates: Sequence[int]) -> Ranking:
+def _nearest(backend: Storage, query: Vectors, count: int, candidates: Sequence[int]) -> Ranking:
     rows: list[int] = []
     cosines = []
     direction = unit(query)

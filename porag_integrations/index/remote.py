@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import PoragError
-from .backend import Backend, batches
+from .backend import Storage, batches
 from .chroma import CONFIGURATION, ChromaFailure, EmbeddedClient, explained, search_problems
 from .frameworks import embedded_text, foreign_record
 from .records import (
@@ -55,7 +55,7 @@ def _packed(record: Record) -> dict[str, str]:
     return {"porag_record": json.dumps(parts)}
 
 
-class MirroredBackend(Backend):
+class MirroredStorage(Storage):
     """Reads any collection. It refuses to write."""
 
     exact_limit = 100
@@ -175,7 +175,7 @@ class MirroredBackend(Backend):
             return problems + [f"{source} is only partly indexed; add it again." for source in unfinished], []
 
 
-class ForeignFolderBackend(MirroredBackend):
+class ForeignFolderStorage(MirroredStorage):
     """A collection in another tool's Chroma folder."""
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -207,7 +207,7 @@ class ForeignFolderBackend(MirroredBackend):
             self.__dict__.pop("_client", None)
 
 
-class ServerBackend(MirroredBackend):
+class ServerStorage(MirroredStorage):
     """A collection on a Chroma server, which orders concurrent writes itself.
 
     Beside each collection of ours is a small one with the states of its files, and a mark for each

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
-from ..documents import Unsupported, linked_styles, parse, read_bytes, reader_of
+from ..documents import UnreadableKind, linked_styles, parse, read_bytes, reader_of
 from ..documents.document import NothingShown
 from ..documents.limits import Limits
 from ..errors import PoragError
@@ -148,7 +148,7 @@ class Sync:
             or not known.passages
             or content_hash(file.path) not in (None, known.content_hash)
         )
-        if isinstance(error, Unsupported):
+        if isinstance(error, UnreadableKind):
             line = FileReport(file.source, "skipped", reason=str(error))
             return self._unread(line, signature, is_outdated=is_outdated)
         # Without a signature it is tried again, since a limit or a busy machine may have been the cause.

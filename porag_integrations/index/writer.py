@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ..errors import PoragError
-from .backend import Backend, batches
+from .backend import Storage, batches
 from .embedding import GuardedEmbedder
 from .records import Change, FileState, Record, Root, file_owner
 
@@ -12,9 +12,9 @@ _COMMIT_BATCH = 1_024
 
 
 class Writer:
-    """Lives inside `Backend.writing`. An owner's passages are always replaced in a single commit."""
+    """Lives inside `Storage.writing`. An owner's passages are always replaced in a single commit."""
 
-    def __init__(self, backend: Backend, embedder: GuardedEmbedder) -> None:
+    def __init__(self, backend: Storage, embedder: GuardedEmbedder) -> None:
         self.embedded = 0
         self._backend, self._embedder = backend, embedder
         self._change = Change()

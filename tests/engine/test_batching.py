@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from porag_integrations import BusyError, Index, PoragError
 from porag_integrations.critic import Retention
 from porag_integrations.engine import engine as engine_module
-from porag_integrations.engine.drafts import ROOT, Draft
+from porag_integrations.engine.drafts import ROOT, Guesses
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.engine.static_step import StaticStep
 from porag_integrations.options import SPECULATIONS
@@ -76,7 +76,7 @@ class RandomDrafts:
         self.truth, self.generator = truth, generator
 
     def propose(self, tokens, max_depth):
-        draft, depths = Draft(), {ROOT: 0}
+        draft, depths = Guesses(), {ROOT: 0}
         for _ in range(self.generator.randrange(8) if max_depth else 0):
             parent = self.generator.choice([node for node, depth in depths.items() if depth < max_depth])
             right = self.truth[len(tokens) + depths[parent] :][:1]

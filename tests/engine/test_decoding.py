@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porag_integrations.engine import tap
-from porag_integrations.engine.drafts import Draft, StepCosts
+from porag_integrations.engine.drafts import Guesses, StepCosts
 from porag_integrations.engine.lookahead import Lookahead
 from porag_integrations.engine.sampling import Sampling
 from porag_integrations.options import SPECULATIONS
@@ -137,7 +137,7 @@ def test_auto_drafts_less_when_rows_cost_more():
         for _ in range(200):
             for rows in range(1, 6):
                 costs.record(rows, 1 + cost_per_row * (rows - 1))
-        draft = Draft([5, 6, 7, 8], [-1, 0, 1, 2], [0.8, 0.6, 0.3, 0.1])
+        draft = Guesses([5, 6, 7, 8], [-1, 0, 1, 2], [0.8, 0.6, 0.3, 0.1])
         costs.trim([draft], 0)
         return len(draft.tokens)
 

@@ -18,7 +18,7 @@ from porag_integrations.critic.retention import EvictionPlan
 from porag_integrations.engine import attention, graphs, loading, static_step
 from porag_integrations.engine.backbone import Backbone, Geometry
 from porag_integrations.engine.cache import KVCache
-from porag_integrations.engine.drafts import Draft
+from porag_integrations.engine.drafts import Guesses
 from porag_integrations.engine.engine import Engine
 from porag_integrations.engine.packed_step import run_packed
 from porag_integrations.engine.sampling import Sampling
@@ -153,7 +153,7 @@ def test_cudnn_attention_is_off_while_any_model_runs_on_a_device():
 @pytest.mark.parametrize("family", ["llama", "gemma3"])
 def test_no_step_mixes_in_a_tensor_of_the_host(family):
     backbone = Backbone(tiny.build_model(family).to("meta"))
-    batch = [decoding(backbone, Draft([6, 7], [-1, -1])), decoding(backbone, Draft())]
+    batch = [decoding(backbone, Guesses([6, 7], [-1, -1])), decoding(backbone, Guesses())]
     static = StaticStep(backbone, lambda: lambda compute: compute)
     for outcomes in (run_packed(backbone, batch), static._replay(batch, (2, 4, 256))):
         assert [outcome.logits.shape for outcome in outcomes] == [(3, 259), (1, 259)]
@@ -174,7 +174,7 @@ def test_a_later_prefill_chunk_takes_torchs_flash_kernel_only_if_it_exists(monke
 def test_graphs_of_one_size_share_their_outputs():
     backbone = Backbone(tiny.model())
     static = StaticStep(backbone, lambda: lambda compute: compute)
-    batch = [decoding(backbone, Draft())]
+    batch = [decoding(backbone, Guesses())]
     first, second = (static._replay(batch, shape)[0] for shape in ((2, 1, 256), (1, 2, 256)))
     assert len(static._buckets) == 2
     for name in ("logits", "queries", "hidden"):
@@ -185,7 +185,7 @@ def test_the_work_outside_a_graph_does_not_grow_with_the_layers():
     def count(num_layers):
         backbone = Backbone(tiny.build_model(num_hidden_layers=num_layers).to("meta"))
         static = StaticStep(backbone, lambda: lambda compute: Mock(return_value=compute()))
-        batch = [decoding(backbone, Draft()) for _ in range(16)]
+        batch = [decoding(backbone, Guesses()) for _ in range(16)]
         static._replay(batch, (16, 1, 256))
         with Operations() as operations:
             static._replay(batch, (16, 1, 256))

@@ -5,7 +5,7 @@ import os
 from functools import cache
 from typing import Any
 
-from ..document import Document, Unsupported
+from ..document import Document, UnreadableKind
 from ..isolation import restart_clock
 from ..limits import Limits
 from .flow import document_of
@@ -56,7 +56,7 @@ def load_picture(data: bytes, limits: Limits) -> Document:
     try:
         picture = Image.open(io.BytesIO(data))
     except UnidentifiedImageError as error:
-        raise Unsupported("a picture that is damaged, or of a kind that is not supported") from error
+        raise UnreadableKind("a picture that is damaged, or of a kind that is not supported") from error
     # A fax is a TIFF of several pages. The frames of other kinds are an animation.
     frames = ImageSequence.Iterator(picture) if picture.format == "TIFF" else [picture]
     pages: list[Page] = []
@@ -67,5 +67,5 @@ def load_picture(data: bytes, limits: Limits) -> Document:
         # What is transparent would otherwise turn as black as the text.
         pages.append(recognise(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)))
     if not any(page.words for page in pages):
-        raise Unsupported("a picture in which OCR found no text")
+        raise UnreadableKind("a picture in which OCR found no text")
     return document_of(pages, None, limits).noting("read by OCR")
