@@ -14,6 +14,7 @@ from porag_integrations.evaluation import Dataset, Question, build_index, load_d
 from porag_integrations.options import Options
 from porag_integrations.prompts.conversation import Conversation
 from porag_integrations.prompts.layout import build_prompt
+from porag_integrations.prompts.trained_prompt import FORMAT
 from porag_integrations.prompts.wording import NOT_ANSWERED
 from porag_integrations.results import Searcher
 from porag_integrations.runtime.request import shortened
@@ -37,6 +38,7 @@ class Example:
     answer_style: str = "short"
     instructions: str | None = None
     max_new_tokens: int | None = None
+    prompt_format: int = FORMAT
 
     def __post_init__(self) -> None:
         Conversation(self.question)
@@ -66,7 +68,9 @@ class Example:
 
     def prompt(self, codec: Codec, max_tokens: int) -> tuple[Encoded, Sequence[Passage]]:
         """The prompt of `Porag.ask`, and its passages: the last ones go if it is too long."""
-        conversation = Conversation(self.question, self.answer_style, self.instructions)
+        conversation = Conversation(
+            self.question, self.answer_style, self.instructions, prompt_format=self.prompt_format
+        )
         for count in range(len(self.passages), -1, -1):
             encoded = build_prompt(conversation, codec, self.passages[:count]).encoded
             if len(encoded.tokens) <= max_tokens:

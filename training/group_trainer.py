@@ -208,7 +208,11 @@ class GroupTrainer(GRPOTrainer):
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         super()._save(output_dir, state_dict)
         if self.args.should_save:
-            save_prompt(output_dir or self.args.output_dir, self.sampler.prompt_options(self.examples))
+            save_prompt(
+                output_dir or self.args.output_dir,
+                self.sampler.prompt_options(self.examples),
+                self.examples[0].prompt_format,
+            )
 
     def _get_train_sampler(self, dataset: Any = None) -> Any:
         return _EpochSampler(super()._get_train_sampler(dataset), self)

@@ -78,7 +78,11 @@ class RaftTrainer(SFTTrainer):
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         super()._save(output_dir, state_dict)
         if self.args.should_save:
-            save_prompt(output_dir or self.args.output_dir, self.sampler.prompt_options(self.examples))
+            save_prompt(
+                output_dir or self.args.output_dir,
+                self.sampler.prompt_options(self.examples),
+                self.examples[0].prompt_format,
+            )
 
     def _send_telemetry(self) -> None:
         """Nothing leaves the machine."""

@@ -149,7 +149,7 @@ class Sampler:
             options |= {"index": _Given(passages), "max_passages": len(passages), "retrieval": "once"}
             options["grounding"] = "off"
         plan = self._serving.updated(options)
-        return prepare(self.backend, None, example.question, plan), plan
+        return prepare(self.backend, None, example.question, plan, example.prompt_format), plan
 
     def _write(self, job: Job, plan: Plan, samplings: Sequence[Sampling]) -> list[Reply]:
         """A question is searched as written, since a model in training may read it differently each step."""

@@ -79,7 +79,9 @@ def train(
         if is_main:  # Before anything else can fail.
             trainer.model.save_pretrained(folder.adapter, selected_adapters=["default"])
             if folder.format != 1:  # Programs that load such an adapter expect the usual prompt.
-                save_prompt(folder.adapter, trainer.sampler.prompt_options(training))
+                save_prompt(
+                    folder.adapter, trainer.sampler.prompt_options(training), training[0].prompt_format
+                )
             if isinstance(trainer, PoragTrainer):
                 trainer.fitter.heads.save(folder.adapter)
 

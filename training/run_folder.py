@@ -19,7 +19,7 @@ from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 2  # A run of format 1 is taken further on its stored passages, with ROUGE for fidelity.
+FORMAT = 3  # A run of format 1 is taken further on its stored passages, with ROUGE for fidelity.
 INDEX, QUESTIONS, HELD_OUT = "index", "questions.jsonl", "held_out.jsonl"  # Of a run on documents alone.
 # They change how far a run goes and how it is saved, so a run may be taken further.
 _FREE_ON_RESUME = {
@@ -60,7 +60,7 @@ class RunFolder:
         stored = self._read("recipe.json")
         if stored is None and any(file.name not in (".lock", "checkpoints") for file in self.path.iterdir()):
             raise PoragError(f"{self.path} holds other files. Give out= a new or empty folder.")
-        if self.format not in (1, FORMAT):
+        if self.format not in (1, 2, FORMAT):
             raise PoragError(f"{self.path} has a format that this version cannot read. Upgrade it.")
         has_begun = bool(self.last_checkpoint() or self.adapter.exists())
         if stored is not None:
@@ -131,4 +131,5 @@ def _decisive(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def _example(answers: list[str], passages: list[Any], gold: list[Any], **rest: Any) -> Example:
     found, known = (tuple(Passage(**fields) for fields in part) for part in (passages, gold))
+    rest = {"prompt_format": 1, **rest}  # A run of format 1 or 2 goes on with the prompt that it began with.
     return Example(answers=tuple(answers), passages=found, gold=known, **rest)

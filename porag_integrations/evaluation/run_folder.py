@@ -14,7 +14,7 @@ from .measures import Row
 FORMAT = 1
 _ROW_FIELDS = {"id", "question", "answers", "prediction", "scores", "error", "usage", "run_seconds"}
 # The first release recorded none of these, and its runs go on without them.
-_ADDED_SETTINGS = {"grounding", "checker", "min_evidence", "chain", "reranker", "reranker_scores"}
+_ADDED_SETTINGS = {"grounding", "checker", "min_evidence", "reranker", "reranker_scores"}
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -23,6 +23,15 @@ def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
             yield from _differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
     elif old != new:
         yield f"{name} was {old!r} and is now {new!r}"
+
+
+def _migrated(policy: dict[str, Any], today: dict[str, Any]) -> dict[str, Any]:
+    """A retrieval policy as an earlier release recorded it, under today's names for the same mode."""
+    if [trigger.get("type") for trigger in policy["triggers"]] == ["Unsupported"] and policy.get("chain"):
+        return today if today.get("triggers") == [] else policy  # The default, then and now.
+    query = today.get("query") if policy["query"].get("type") == "NameChase" else policy["query"]
+    kept = {name: value for name, value in policy.items() if name != "chain"}
+    return kept | {"query": query, "default_triggers": today.get("default_triggers")}
 
 
 class RunFolder:
@@ -73,7 +82,11 @@ class RunFolder:
         if not self._rows.exists() or not self._rows.stat().st_size:
             self.write("run.json", json.dumps({"format": FORMAT, **settings}, indent=2))
             return []
-        if changes := list(_differences(self.settings(), json.loads(json.dumps(settings)))):
+        stored, today = self.settings(), json.loads(json.dumps(settings))
+        options = stored.get("settings", {}).get("options", {})
+        if "triggers" in (policy := options.get("retrieval") or {}) and "default_triggers" not in policy:
+            options["retrieval"] = _migrated(policy, today["settings"]["options"]["retrieval"] or {})
+        if changes := list(_differences(stored, today)):
             raise PoragError(
                 f"{self.path} holds a run with other settings: {'; '.join(changes)}. Use another folder."
             )

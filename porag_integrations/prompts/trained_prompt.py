@@ -16,8 +16,8 @@ FORMAT = 2
 _OPTIONS = {"answer_style", "instructions", "max_passages"}
 
 
-def save_prompt(folder: str | os.PathLike[str], options: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, "options": dict(options)}, indent=1)
+def save_prompt(folder: str | os.PathLike[str], options: Mapping[str, Any], prompt_format: int) -> None:
+    text = json.dumps({"format": prompt_format, "options": dict(options)}, indent=1)
     Path(folder, FILE).write_text(text, encoding="utf-8")
 
 

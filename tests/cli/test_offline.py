@@ -45,7 +45,7 @@ def cache(tmp_path_factory, model, embedder):
     adapted = get_peft_model(tiny.build_model(), LoraConfig(r=2))
     adapted.peft_config["default"].base_model_name_or_path = NAMES["model"]
     adapted.save_pretrained(folders["adapter"], save_embedding_layers=False)
-    trained_prompt.save_prompt(folders["adapter"], {"max_passages": 1})
+    trained_prompt.save_prompt(folders["adapter"], {"max_passages": 1}, trained_prompt.FORMAT)
     (lacks := in_cache(cache, "adapter") / ".no_exist" / REVISION).mkdir(parents=True)
     (lacks / heads.FILE).touch()
     for role in NAMES:

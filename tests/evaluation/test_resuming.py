@@ -4,6 +4,7 @@ import pytest
 
 from porag_integrations import PoragError
 from porag_integrations.evaluation import build_index, evaluate
+from porag_integrations.evaluation.run_folder import RunFolder
 from tests.evaluation.samples import ScriptedRag, right_answer
 from tests.index.helpers import open_index
 from tests.scripted import tiny_rag
@@ -24,3 +25,17 @@ def test_another_checker_is_noticed(hotpot, tmp_path):
     evaluate(rag, hotpot, tmp_path, index=index, limit=1)
     with pytest.raises(PoragError, match=r"checker\.model was '.*deberta.*' and is now 'other'"):
         evaluate(rag, hotpot, tmp_path, index=index, limit=2, checker="other")
+
+
+def test_a_run_of_the_former_default_goes_on_under_todays_and_under_no_other_mode(tmp_path):
+    def settings(policy):
+        return {"settings": {"options": {"retrieval": policy}}}
+
+    former = {"triggers": [{"type": "Unsupported"}], "query": {"type": "Draft"}, "chain": {"type": "Chain"}}
+    folder = RunFolder(tmp_path)
+    folder.begin(settings(former))
+    (tmp_path / "predictions.jsonl").write_text("\n")
+    today = {"triggers": [], "query": {"type": "MissingFact"}, "default_triggers": [{"type": "Missing"}]}
+    assert folder.begin(settings(today)) == []
+    with pytest.raises(PoragError, match="other settings"):
+        folder.begin(settings(today | {"triggers": [{"type": "Flare"}]}))

@@ -28,11 +28,11 @@ from tests import tiny
 
 COMMIT = "85b0a7f"
 
-# Every import path that the release's README, docs and cookbooks name.
+# Every import path that the release's docs and cookbooks name, less those that CHANGELOG.md withdraws.
 PUBLIC = {
     "porag_integrations": """Answer BusyError Candidate Event Index Passage Porag PoragError Retrieval Source
         Token ToolCall Usage""",
-    "porag_integrations.atlas": """RETRIEVALS Adaptive Always Coverage Flare Lrp MaskedDraft Mlag NameChase
+    "porag_integrations.atlas": """RETRIEVALS Adaptive Always Coverage Flare Lrp MaskedDraft Mlag
         Qfs Rind Signal Span Window""",
     "porag_integrations.critic": "EVICTIONS Critic Latest LayerView Random Retention SnapKV",
     "porag_integrations.engine.lookahead": "Lookahead",
@@ -56,7 +56,7 @@ FILES = {
     "firm.md": "# Zorblax\n\n## Founder\n\nThe founder of Zorblax is Mira Quell.\n",
     "people.txt": "Mira Quell was born in Oslo.",
     "prices.csv": "item,price\nlantern,40\nkite,12\n",
-    # The release reads these, so a later sync must keep them, whatever it skips in a new index.
+    # The release reads these two. They open, and a later sync drops them and says why.
     "node_modules/bees/readme.md": "Beehives are inspected in spring.",
     "ignored.txt": "Herons nest beside the café.",
     ".gitignore": "ignored.txt\n",

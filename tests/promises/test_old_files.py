@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from safetensors.torch import load_file
 
 from porag_integrations.evaluation import compare, load_dataset, score
 from porag_training import train
+from porag_training.run_folder import RunFolder
 from tests.evaluation.samples import read_rows
 from tests.promises import release
 
@@ -45,16 +47,20 @@ def test_an_old_index_is_whole_and_gives_the_same_passages(index, record):
     assert found.id == "hours"
 
 
-def test_an_old_index_syncs_and_takes_changes_without_losing_a_file(index, old, record, tmp_path):
+def test_an_old_index_syncs_and_takes_changes_and_names_what_it_drops(index, old, record, tmp_path):
     report = list(index.add(old / "handbook"))
-    assert not [file for file in report if file.status in ("added", "removed", "failed")]
-    assert sum(file.status in ("unchanged", "updated") for file in report) == len(release.FILES) - 1
+    assert not [file for file in report if file.status in ("added", "failed")]
+    dropped = {Path(file.path).name: file.reason for file in report if file.status == "removed"}
+    assert dropped.keys() == {"ignored.txt", "readme.md"} and all(
+        "to index it" in why for why in dropped.values()
+    )
+    assert sum(file.status in ("unchanged", "updated") for file in report) == 3
     (tmp_path / "new.txt").write_text("Parking is free on Sundays.")
     index.add(tmp_path / "new.txt")
     index.remove(ids=["hours"])
     for mode in release.MODES:
         assert index.search("free parking", mode=mode)[0].source == str(tmp_path / "new.txt")
-        assert "Beehives" in index.search("beehives in spring", mode=mode)[0].text
+        assert "Oslo" in index.search("born in Oslo", mode=mode)[0].text
         assert "hours" not in [passage.id for passage in index.search("office closes", mode=mode)]
     assert index.check().ok
 
@@ -107,7 +113,6 @@ def test_old_reward_heads_give_the_ratings_that_they_gave(old, record):
 
 
 def test_an_old_checkpoint_is_restored_and_trained_further(old, tmp_path):
-    """Further steps need not equal the release's, since the prompt that they train on may improve."""
     run = shutil.copytree(old / "training", tmp_path / "run", ignore=shutil.ignore_patterns("adapter"))
     weights, heads = "adapter_model.safetensors", "reward_heads.safetensors"
 
@@ -115,6 +120,8 @@ def test_an_old_checkpoint_is_restored_and_trained_further(old, tmp_path):
     for name in (weights, heads):
         restored, saved = (load_file(folder / "adapter" / name) for folder in (run, old))
         torch.testing.assert_close({key: restored[key] for key in saved}, saved, rtol=0, atol=0)
+
+    assert {example.prompt_format for part in RunFolder(run).examples(None) for example in part} == {1}
 
     steps = release.STEPS + 1
     assert train(old / "recipe.yaml", [f"out={run}", f"trainer.max_steps={steps}"])["steps"] == steps

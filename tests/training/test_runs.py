@@ -221,7 +221,9 @@ def test_best_of_n_uses_the_heads_that_training_saved(model, tmp_path):
     index.add_texts([example.passages[0].text])
     draws = iter("bxy" * 9)
     with scripted(lambda prompt: next(draws)):
-        answer = rag.ask(example.question, index=index, retrieval="once", scaler="best_of_n", samples=3)
+        answer = rag.ask(
+            example.question, index=index, retrieval="once", grounding="off", scaler="best_of_n", samples=3
+        )
     draws = iter("bxy" * 9)
     with scripted(lambda prompt: next(draws)):
         group = trainer.sampler.sample(example, [trainer.sampling(0)] * 3, with_states=True)

@@ -122,7 +122,7 @@ def test_an_adapter_is_served_with_its_prompt(model, tmp_path):
     assert prompt() == trained and "Answer the question with a few words only: a name, a date" in trained
     for other in (prompt({"answer_style": "full"}), prompt(json_schema={"type": "object"})):
         assert "few words" not in other and "Be exact." in other
-    (tmp_path / "adapter" / FILE).write_text('{"format": 2}')
+    (tmp_path / "adapter" / FILE).write_text('{"format": 99}')
     with pytest.raises(PoragError, match="Upgrade"):
         prompt()
     (tmp_path / "adapter" / FILE).unlink()
