@@ -60,6 +60,7 @@ def build_prompt(
     """
     is_short = conversation.style == "short"
     shown = [passage.titled_text.strip() for passage in passages]
+    placed = zip(shown, map(_place, passages), strict=True)
     asked = _paragraphs(conversation.text, note)
     variables: dict[str, Any] = {"enable_thinking": conversation.thinks and not aside}
     if is_short:  # After the examples, a small model has forgotten what the system message asked.
@@ -71,10 +72,11 @@ def build_prompt(
         instruction, content = wording.ANSWER_IN_FORMAT_1, _ask(shown, asked)
     elif codec.takes_documents:
         instruction, content = wording.ANSWER, asked
-        variables["documents"] = [{"doc_id": n, "text": _with_place(p)} for n, p in enumerate(passages, 1)]
-    else:
-        documents = [f"Document {n}\n{_with_place(p)}" for n, p in enumerate(passages, 1)]
-        instruction, content = wording.ANSWER, _ask(documents, asked)
+        texts = [f"{place}\n{text}".strip() for text, place in placed]
+        variables["documents"] = [{"doc_id": number, "text": text} for number, text in enumerate(texts, 1)]
+    else:  # Small models copy a line that stands above each passage, so here it follows.
+        texts = [f"{text}\n({place})" if place else text for text, place in placed]
+        instruction, content = wording.ANSWER, _ask(texts, asked)
 
     messages = [dict(message) for message in conversation.messages]
     messages[conversation.turn]["content"] = content
@@ -119,13 +121,12 @@ def _with_tools(
     return messages, "", {"tools": [{"type": "function", "function": tool} for tool in tools] or None}
 
 
-def _with_place(passage: Passage) -> str:
+def _place(passage: Passage) -> str:
     """A file's name and its folder often say what the passage is about, or which version it is."""
-    text = passage.titled_text.strip()
     if not passage.source:
-        return text
+        return ""
     file = "/".join(PurePath(passage.source).parts[-2:])
-    return f"File: {file}, page {passage.page}\n{text}" if passage.page else f"File: {file}\n{text}"
+    return f"File: {file}, page {passage.page}" if passage.page else f"File: {file}"
 
 
 def _without_refused_turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from ..hub import optional_file
 
 FILE = "porag_prompt.json"
 # It also stands for the wording and the layout, which such an adapter must go on getting. In format 1,
-# passages had no headers and always stood in the user's turn.
+# passages named no file, and always stood in the user's turn.
 FORMAT = 2
 _OPTIONS = {"answer_style", "instructions", "max_passages"}
 

@@ -5,7 +5,7 @@ ANSWER = (
     "full sentence, and be brief. If the question assumes something false, correct it. If the information "
     "that is needed is not there, say so."
 )
-# What adapters were trained with before passages had headers: see trained_prompt.py.
+# What adapters were trained with before passages named their file: see trained_prompt.py.
 ANSWER_IN_FORMAT_1 = "Use the given facts to answer the question. Be direct and brief."
 ANSWER_SHORTLY = "Answer the question with a few words only: a name, a date, a number, yes or no."
 ANSWER_ALONE = "Reply with the answer alone."

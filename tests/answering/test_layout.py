@@ -27,8 +27,8 @@ def prompt_text(template=None, **settings):
 
 
 def test_passages_are_set_apart_with_their_folder_file_and_page():
-    first = "Document 1\nFile: 2024/rules.pdf, page 3\nBreaks: Tea is at four."
-    assert f"{first}\n\nDocument 2\nNo dogs.\n\nQuestion: When is tea?" in prompt_text()
+    first = "Breaks: Tea is at four.\n(File: 2024/rules.pdf, page 3)"
+    assert f"{first}\n\nNo dogs.\n\nQuestion: When is tea?" in prompt_text()
 
 
 def test_a_template_with_a_place_for_documents_gets_them_there():

@@ -71,8 +71,8 @@ def test_a_hop_does_not_prefill_earlier_passages_again():
     with scripted(guess_until_read) as script:
         usage = tiny_rag(index=TwoHops(), retrieval=HOP_ALONE, prefix_cache_bytes=0).ask(QUESTION).usage
     first, second = script.prompts
-    old, new = second.split("Document 3")
-    once_each = [*script.asides, first, f"Document 3{new}"]
+    old, new = second.split(RIGHT)
+    once_each = [*script.asides, first, RIGHT + new]
     assert usage.prefilled_tokens == sum(len(tiny.tokenizer().encode(text)) for text in once_each)
     assert first.startswith(old)
 

@@ -134,7 +134,7 @@ def test_thinking_is_kept_apart(chat):
 
 
 def test_a_follow_up_searches_for_what_it_refers_to(index):
-    with scripted("Oslo."):
+    with scripted("Oslo.", reading="Search: Where was Mira Quell born?"):
         chat = ChatPorag(rag=tiny_rag(), index=index)
         reply = chat.invoke(["Who founded Zorblax?", AIMessage("It was Mira Quell."), "Where was she born?"])
     assert "Mira Quell" in reply.response_metadata["retrievals"][0]["query"]

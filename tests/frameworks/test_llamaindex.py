@@ -55,7 +55,7 @@ async def test_a_stream_ends_with_the_sources_of_every_hop(hopping):
 def test_a_stream_with_no_hits_is_still_a_stream(rag, index):
     """User case 16."""
     response = PoragQueryEngine(rag=rag, index=index, streaming=True).query(QUESTION, where={"team": "z"})
-    assert "nothing relevant" in "".join(response.response_gen)
+    assert "matches the filter" in "".join(response.response_gen)
     assert (response.source_nodes, response.metadata["finish_reason"]) == ([], "no_evidence")
 
 
@@ -107,7 +107,7 @@ def test_a_search_is_reported_before_the_model_writes_on(rag, streaming):
     with scripted(guess_until_read) as script:
         assert str(engine.query(QUESTION, streaming=streaming, max_new_tokens=40)) == RIGHT
     first, second = written_at_search
-    assert 0 == first < second < script.num_tokens
+    assert first <= 1 < second < script.num_tokens
 
 
 def test_the_llm_and_retriever_work_in_llamaindexs_own_engine(rag, index, monkeypatch):

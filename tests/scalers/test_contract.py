@@ -34,7 +34,7 @@ def test_with_a_real_model_retrieval_eviction_and_streaming(scaler, smol):
     *events, done = smol.stream(QUESTION, **options)
     answer, kinds = done.answer, [event.type for event in events]
     assert "".join(event.text for event in events if event.type == "text") == answer.text != ""
-    assert kinds[0] == "progress" and kinds.index("text") == len(kinds) - 1
+    assert kinds[:2] == ["retrieval", "progress"] and kinds.index("text") == len(kinds) - 1
     assert answer.text in [candidate.text for candidate in answer.candidates] and answer.sources
     assert answer.usage.evicted_tokens > 0 and answer.usage.generated_tokens <= 32
     assert len(index.filters) <= 2  # Branches share their searches.
@@ -68,7 +68,7 @@ def test_a_seed_repeats_it_whatever_the_batch_or_the_drafter(scaler):
 
 @every_scaler
 def test_earlier_turns_reach_every_branch_and_only_the_winner_is_shown(scaler):
-    with scripted("Oslo.") as script:  # It ignores every format that it is asked for.
+    with scripted("Oslo.", reading="Search: " + QUESTION) as script:  # It ignores every format that it is asked for.
         events = list(
             tiny_rag(index=TwoHops(), retrieval=FORCED_HOP).stream(CHAT, scaler=scaler, max_new_tokens=9)
         )
