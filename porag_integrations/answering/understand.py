@@ -6,6 +6,7 @@ from ..runtime.asides import own_prompt, reply_to
 from ..runtime.branch import Branch
 from ..runtime.program import Program
 from ..runtime.request import Kind, Request, shortened
+from ..text.words import terms
 
 _KINDS: dict[str, Kind] = {"search": "lookup", "open": "document", "list": "list"}
 _MAX_TOKENS = 80
@@ -43,7 +44,8 @@ def _request(reply: str, conversation: Conversation) -> Request:
         return Request(own_words, (), "chat")
     parted = (line.partition(":") for line in reply.splitlines())
     lines = {text.strip(): _KINDS[label.lower()] for label, _, text in parted if label.lower() in _KINDS}
-    questions = [text for text in lines if text][:_MAX_QUESTIONS]
+    said = set(terms(_transcript(conversation)))  # A small model may copy one of our examples.
+    questions = [text for text in lines if said.intersection(terms(text))][:_MAX_QUESTIONS]
     is_long = len(own_words) > _MAX_EARLIER_CHARS
     if not questions:  # The model has not kept to the form, so the question before may be needed too.
         before = [conversation.messages[turn]["content"] for turn in conversation.earlier_turns[-1:]]

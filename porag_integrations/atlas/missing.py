@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 from ..fitted import harder
 from ..prompts import wording
-from ..runtime.asides import chance_of_yes
+from ..runtime.asides import chance_of_yes, reply_to
 from ..runtime.program import Program
 from ..search.library import Library, by_turns, distinct
 from ..text.words import answer_words
 from ..validation import Checked, Share
-from .queries import Finding, written_query
+from .queries import Finding
 from .span import Signal, Span
 from .triggers import least_sure
 from .unsupported import relevant
 
 SURE = 0.75  # With less evidence than this, another search is worth its time.
+_EVEN_ODDS = 0.5
+_MAX_QUERY_TOKENS = 48
 
 
 def weigh(span: Span, said: str) -> Program[float | None]:
@@ -23,7 +25,10 @@ def weigh(span: Span, said: str) -> Program[float | None]:
     if answer_words(said) == answer_words(job.request.question):
         return 0.0
     question = wording.IS_PARTLY_ANSWERED if len(job.request.queries) > 1 else wording.IS_ANSWERED
-    return (yield from chance_of_yes(span.branch, span.asking(question)))
+    chance = yield from chance_of_yes(span.branch, span.asking(question))
+    # The model takes its own negative answer, such as "Lunch is not provided", for a failure to find one.
+    is_borne_out = span.claims and all(claim.is_supported for claim in span.claims)
+    return max(chance, _EVEN_ODDS) if chance is not None and is_borne_out else chance
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,15 @@ class Missing(Checked):
 class MissingFact(Checked):
     """The model writes a query for what it lacks. Only passages that score `min_relevance` are brought.
 
-    The question is searched again with the draft too, since that often names the link which the query omits.
+    The question is searched again too, with the draft and what the model says that it knows.
     """
 
     min_relevance: Share = 0.01
 
     def search(self, span: Span, signal: Signal, library: Library, k: int) -> Program[Finding]:
-        own = yield from written_query(span, span.asking(wording.MISSING_FACT))
-        queries = [query for query in (own, f"{span.question} {span.text.strip()}") if query]
+        reply = yield from reply_to(span.branch, span.asking(wording.MISSING_FACT), _MAX_QUERY_TOKENS)
+        known, _, own = (" ".join(part.split()) for part in reply.rpartition("Search:"))
+        with_draft = f"{span.question} {span.text.strip()} {known.removeprefix('Known: ')}".strip()
+        queries = [query for query in (own.strip('"'), with_draft) if query]
         found = [relevant(library, query, k + len(span.passages), self.min_relevance) for query in queries]
         return Finding(queries[0], by_turns(distinct(ranking, span.passages) for ranking in found))

@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor
 
 from ..prompts import wording
-from ..prompts.layout import Prompt
 from ..results import Passage
 from ..runtime.asides import own_prompt, reply_to
 from ..runtime.program import Program
@@ -45,12 +44,6 @@ def best_words(words: list[Placed], score: Callable[[Placed], float], count: int
 
 def _content_before(span: Span, position: int) -> list[Placed]:
     return [w for w in span.in_context(find_words) if w.word.is_content and w.positions.stop <= position]
-
-
-def written_query(span: Span, prompt: Prompt) -> Program[str]:
-    """The one line that the model writes, without the quotation marks that it likes."""
-    line = yield from reply_to(span.branch, prompt, _MAX_QUERY_TOKENS, ("\n",))
-    return line.replace('"', "").strip()
 
 
 def _search(query: str, span: Span, library: Library, k: int) -> Program[Finding]:
@@ -102,7 +95,10 @@ class Lrp(Checked):
         query = " ".join(words)
         if self.rewrite and words:
             request = {"role": "user", "content": wording.QUERY_FROM_WORDS.format(query)}
-            query = (yield from written_query(span, own_prompt(span.branch, [request]))) or query
+            line = yield from reply_to(
+                span.branch, own_prompt(span.branch, [request]), _MAX_QUERY_TOKENS, ("\n",)
+            )
+            query = line.strip('"').strip() or query
         return f"{span.question} {query}".strip() if self.with_question or not query else query
 
 

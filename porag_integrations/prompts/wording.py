@@ -55,9 +55,11 @@ UNDERSTAND_EXAMPLES = (
 
 IS_ANSWERED = "Did you find the answer to my question? Reply yes or no."
 IS_PARTLY_ANSWERED = "Did you find the answer to at least one of my questions? Reply yes or no."
+# Asked for the query alone, the model often leaves out the name that it has just read.
 MISSING_FACT = (
-    "Write a search query for the fact that is still missing, with the names that the documents give. "
-    "Reply with the query only."
+    "Reply with two short lines.\n"
+    "Known: the name or fact in the documents that leads towards the answer\n"
+    "Search: a query for what is still missing, with that name"
 )
 QUERY_FROM_WORDS = "Formulate a search query from these tokens: {}\nReply with the query only."
 

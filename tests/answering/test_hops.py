@@ -19,7 +19,7 @@ def verdict(prompt):
 
 
 def test_a_supported_half_of_the_answer_gives_way_to_the_whole(rag):
-    with scripted(reply, verdict=verdict, query=f'"{QUERY}"'):
+    with scripted(reply, verdict=verdict, query=f'Known: Ada\nSearch: "{QUERY}"'):
         *events, done = rag.stream(QUESTION, max_passages=4)
     _, hop = done.answer.retrievals
     assert (hop.reason, hop.query, hop.draft, hop.passage_ids[0]) == ("missing", QUERY, HALF, "Ada Kroll")
@@ -51,7 +51,9 @@ def test_a_later_sentence_that_fails_the_check_is_searched_for_if_the_model_lack
     assert answer.text == f"{HALF} {WHOLE}" and answer.retrievals[1].draft.strip() == "She was born in Paris."
 
 
-@pytest.mark.parametrize(("rewrite", "new_verdict"), [("It was made of cheese.", 0.5), (WHOLE, 0.01)])
+@pytest.mark.parametrize(
+    ("rewrite", "new_verdict"), [("It was made of cheese.", 0.5), ("It is not said.", 0.01)]
+)
 def test_a_worse_rewrite_is_dropped_with_its_passages(rag, rewrite, new_verdict):
     def verdicts(prompt):
         return new_verdict if "Lindau" in prompt else 0.5

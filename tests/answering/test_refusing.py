@@ -87,8 +87,8 @@ def test_the_model_never_sees_an_earlier_refusal(rag, refusal, before):
     assert ("I am a contractor" in script.prompts[0]) == (before != COST)
 
 
-def test_a_negative_answer_is_an_answer(rag):
-    with scripted("Lunch is not provided."):
+def test_a_negative_answer_is_an_answer_though_the_model_takes_it_for_none(rag):
+    with scripted("Lunch is not provided.", verdict=0.01):
         answer = rag.ask("What about lunch in the canteen?")
     assert answer.finish_reason == "stop" and [claim.status for claim in answer.claims] == ["supported"]
 

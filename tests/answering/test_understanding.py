@@ -34,7 +34,7 @@ def test_a_new_topic_is_searched_as_itself(rag):
     assert queries(answer) == ["What is Go?"]
 
 
-@pytest.mark.parametrize("reading", ["", "Search:", "I would be glad to help."])
+@pytest.mark.parametrize("reading", ["", "Search:", "I would be glad to help.", "Search: Is the shop open?"])
 def test_a_model_that_ignores_the_form_gets_the_question_before_searched_too(rag, reading):
     answer, _ = ask(rag, chat(*LEAVE, "and contractors?"), reading)
     assert queries(answer) == [f"{LEAVE[0]} and contractors?"]

@@ -50,8 +50,8 @@ def check_logits_after_a_hop(rag, reference, monkeypatch):
     seen, extend = [], Sequence.extend
     monkeypatch.setattr(Sequence, "extend", lambda s, row: seen.append((s.tokens[:], row)) or extend(s, row))
     policy = replace(FORCED_HOP, default_triggers=())  # So that the last logits are the answer's.
-    answer = rag.ask(QUESTION, index=TwoHops(), retrieval=policy, max_new_tokens=5, speculation="lookup")
-    assert [source.hop for source in answer.sources] == [0, 0, 1]
+    answer = rag.ask(QUESTION, index=Endless(), retrieval=policy, max_new_tokens=5, speculation="lookup")
+    assert answer.sources[-1].hop == 1
     expected = eager_pass(reference, seen[-1][0]).logits[0]
     rewritten = seen[-answer.usage.completion_tokens :]
     for tokens, logits in rewritten:

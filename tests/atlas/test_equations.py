@@ -35,7 +35,13 @@ class Spy:
 
 def look_at_span(rag, look, **options):
     spy = Spy(look)
-    rag.ask(QUESTION, index=OnePassage(), retrieval=Adaptive((spy,)), speculation="lookup", **options)
+    rag.ask(
+        QUESTION,
+        index=OnePassage(),
+        retrieval=Adaptive((spy,), Lrp(), default_triggers=()),
+        speculation="lookup",
+        **options,
+    )
     assert spy.num_spans
 
 

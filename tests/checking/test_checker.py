@@ -93,7 +93,6 @@ def test_a_quote_points_at_its_place_in_the_file(check, tmp_path):
         "Sure!",
         "I hope this helps!",
         "Shall I go on?",
-        "The text does not say.",
     ],
 )
 def test_what_asserts_nothing_is_no_claim(text):

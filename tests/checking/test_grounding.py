@@ -163,14 +163,14 @@ def questions(tmp_path):
 def test_an_evaluation_reports_the_shares_and_an_empty_answer_means_none(rag, questions, tmp_path):
     replies = {"snapshots compressed": TRUE, "tea served": "Tea is served at four.", "backups go": INVENTED}
     with scripted(
-        lambda prompt: next((t for key, t in replies.items() if key in prompt), TRUE), verdict=verdict_on
+        lambda prompt: next((t for key, t in replies.items() if key in prompt), INVENTED), verdict=verdict_on
     ):
         metrics = evaluate(rag, questions, tmp_path / "run", answer_style="full", min_evidence=0.5)["metrics"]
     assert [metrics[name] for name in ("right", "wrong", "refused", "wrong_unmarked")] == [0.5, 0.5, 0, 0.25]
 
 
 def test_a_calibrated_threshold_parts_the_questions_that_have_an_answer(rag, questions):
-    with scripted(TRUE, verdict=verdict_on):
+    with scripted(INVENTED, verdict=verdict_on):
         fitted = calibrate_refusal(rag, questions)
         assert (fitted.refused_without_answer, fitted.refused_with_answer) == (1, 0)
         assert fitted.min_evidence == pytest.approx(0.45, abs=1e-3)

@@ -29,7 +29,7 @@ def test_follow_ups_see_the_conversation_until_it_is_forgotten(chat):
         )
     _, follow_up, fresh = script.prompts
     assert QUESTION in follow_up and f"assistant\n{RIGHT}" in follow_up and QUESTION not in fresh
-    assert f"Search: {QUESTION} Mira Quell" in result.err and result.err.count("Loading") == 1
+    assert f"Search: {QUESTION} When was she born?" in result.err and result.err.count("Loading") == 1
     assert result.status == 0 and result.out.count("Sources") == 3 and "c.txt" in result.out
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import groupby
 
 import pytest
@@ -61,6 +62,9 @@ def test_a_short_prompt_is_left_alone():
     assert answer.text == rag.ask("Hello there").text and answer.usage.evicted_tokens == 0
 
 
+HOP_ALONE = replace(FORCED_HOP, default_triggers=())  # So that the last generation is the answer.
+
+
 class LongPassages:
     def search(self, query, k=4, where=None):
         return [Passage(query, LONG[:400] if query == QUESTION else LONG[400:700])]
@@ -103,11 +107,12 @@ def test_evict_retrieve_evict_equals_a_masked_full_cache(family, speculation, mo
     monkeypatch.setattr(KVCache, "keep", lambda cache, slots: events.append("evict") or keep(cache, slots))
     monkeypatch.setattr(Sequence, "extend", lambda s, row: steps.append((s.tokens[:], row)) or extend(s, row))
     rag = tiny_rag(
-        model=tiny.model(family), index=LongPassages(), retrieval=FORCED_HOP, speculation=speculation
+        model=tiny.model(family), index=LongPassages(), retrieval=HOP_ALONE, speculation=speculation
     )
     for event in rag.stream(QUESTION, kv_budget=128, max_new_tokens=70):
         events += [event.type] * (event.type == "retrieval")
-    assert [kind for kind, _ in groupby(events)] == ["retrieval", "evict", "retrieval", "evict"]
+    # The first cut is of the prompt that has the model understand the question.
+    assert [kind for kind, _ in groupby(events)] == ["evict", "retrieval", "evict", "retrieval", "evict"]
     expected = masked_logits(family, steps[-1][0], seen)
     for tokens, logits in steps[-event.answer.usage.completion_tokens :]:
         assert_close(logits, expected[len(tokens) - 1], 1e-3)
@@ -145,8 +150,8 @@ def test_instructions_the_question_and_fresh_passages_are_protected(monkeypatch)
         kept[:] = [tiny.tokenizer().decode([cache.tokens[p] for p in head if p >= 0]) for head in positions]
 
     monkeypatch.setattr(EvictionPlan, "evict", note)
-    rag = tiny_rag(index=LongPassages(), retrieval=FORCED_HOP, eviction="random", instructions="Be kind.")
-    answer = rag.ask(QUESTION, kv_budget=700, max_new_tokens=8)
+    rag = tiny_rag(index=LongPassages(), retrieval=HOP_ALONE, eviction="random", instructions="Be kind.")
+    answer = rag.ask(QUESTION, kv_budget=1000, max_new_tokens=8)
     for text in kept:
         assert QUESTION in text and "Be kind." in text and answer.sources[1].text.strip() in text
         assert answer.sources[0].text.strip() not in text

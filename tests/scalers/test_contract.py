@@ -68,7 +68,9 @@ def test_a_seed_repeats_it_whatever_the_batch_or_the_drafter(scaler):
 
 @every_scaler
 def test_earlier_turns_reach_every_branch_and_only_the_winner_is_shown(scaler):
-    with scripted("Oslo.", reading="Search: " + QUESTION) as script:  # It ignores every format that it is asked for.
+    with scripted(
+        "Oslo.", reading="Search: " + QUESTION
+    ) as script:  # It ignores every format that it is asked for.
         events = list(
             tiny_rag(index=TwoHops(), retrieval=FORCED_HOP).stream(CHAT, scaler=scaler, max_new_tokens=9)
         )
