@@ -17,7 +17,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from ..engine.backbone import Backbone
-from ..engine.drafts import ROOT, Draft, Drafting
+from ..engine.drafts import ROOT, Drafting, Guesses
 from ..engine.engine import Engine
 from ..engine.loading import default_dtype, pick_device, pick_flash
 from ..engine.lookup import Lookup
@@ -62,8 +62,8 @@ class GoodGuesses:
 
     text: list[int]
 
-    def propose(self, tokens: Tokens[int], max_depth: int) -> Draft:
-        draft, parent = Draft(), ROOT
+    def propose(self, tokens: Tokens[int], max_depth: int) -> Guesses:
+        draft, parent = Guesses(), ROOT
         for token in self.text[len(tokens) :][: min(max_depth, 7)]:
             draft.add(0 if token else 1, parent)
             parent = draft.add(token, parent)
