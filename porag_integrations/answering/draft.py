@@ -1,5 +1,7 @@
 """The reply so far. To undo, `keep` its start and `begin` again: the model's cache is handed on."""
 
+import re
+from bisect import bisect_right
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -17,6 +19,7 @@ from ..runtime.reply import Task
 from ..text.codec import Transcript
 from .plan import Plan
 
+_DOCUMENT_LABEL = re.compile(r' *[(\[]?\{"document_id')
 _ANSWER_AFTER_THINKING = 256
 _CITATION_TOKENS = 16  # The attention of an answer's last tokens settles ties between passages.
 
@@ -106,6 +109,18 @@ class Manuscript(ExitStack):
         self.kept = Kept([*thought, *job.backend.codec.encode(END_OF_THINKING)])
         self.max_tokens = len(self.kept.tokens) + _ANSWER_AFTER_THINKING
         job.warn("The model's thinking was cut short, to leave room for its answer.")
+        return True
+
+    def cut_document_label(self, span: Span) -> bool:
+        """Granite may close a sentence with its template's label of a passage. If so, keep what precedes."""
+        label = _DOCUMENT_LABEL.search(span.text)
+        texts = [self._job.conversation.text, *(passage.text for passage in span.passages)]
+        if label is None or self._job.conversation.has_format or any("document_id" in text for text in texts):
+            return False
+        before = span.committed_text + span.text[: label.start()]
+        kept = self.keep(len(span.generation.prompt) + bisect_right(span.generation.char_ends, len(before)))
+        ending = self._job.backend.codec.encode("\n" if before.endswith((".", "\n")) else ".")
+        self.kept = Kept(kept.tokens + ending, kept.confidences + [Confidence(1.0, 0.0, 1.0)] * len(ending))
         return True
 
     def said(self, text: str, is_whole: bool = False) -> str:

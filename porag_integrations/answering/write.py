@@ -71,6 +71,8 @@ class _Writer:
             span = yield from manuscript.next_span(start, self._passages, self.evidence.num_hops)
             if span is None:
                 break
+            if manuscript.cut_document_label(span):
+                return None
             yield from self._judge(span)
             if self.replaced is not None and (self._rank(span) < self.replaced.rank or not _is_whole(span)):
                 return self._restore()

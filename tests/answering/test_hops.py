@@ -72,3 +72,12 @@ def test_a_trigger_of_ones_own_adds_to_the_default(rag):
         assert rag.ask(QUESTION, max_passages=4, retrieval=Adaptive(triggers=(Never(),))).text == WHOLE
         alone = Adaptive(triggers=(Never(),), default_triggers=())
         assert rag.ask(QUESTION, max_passages=4, retrieval=alone).text == HALF
+
+
+def test_the_templates_label_of_a_passage_is_kept_out_of_the_answer(rag):
+    first, second = "The canteen opens at eight", "Lunch is not provided."
+    replies = iter([f'{first} {{"document_id": "1"}}. {second}', f"{first}. {second}"])
+    with scripted(lambda prompt: next(replies)):
+        *events, done = rag.stream("When does the canteen open?")
+    assert "".join(event.text for event in events) == done.answer.text == f"{first}. {second}"
+    assert [claim.status for claim in done.answer.claims] == ["supported"] * 2 and done.answer.evidence > 0.9

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from porag_integrations import Porag, PoragError
 from porag_integrations.kernels import int8
+from porag_integrations.runtime.request import Request
 from tests import tiny
 from tests.frameworks.handbook import FORCED_HOP, QUESTION, TwoHops
 
@@ -51,7 +52,7 @@ def test_its_distribution_stays_near_float32s(quick, smol_reference):
     assert quick.describe()["precision"] == "w8a8" and 0 < divergence < 0.05
 
 
-def test_speculation_eviction_and_the_attention_tap_work_on_it(quick):
+def test_speculation_eviction_and_the_attention_tap_work_on_it(as_written, quick):
     question = f"{TEXT * 2}\n\nRepeat the first sentence."
     plain, guessed = (quick.ask(question, max_new_tokens=12, speculation=how) for how in ("none", "lookup"))
     assert "lighthouse" in plain.text and "lighthouse" in guessed.text
@@ -59,6 +60,17 @@ def test_speculation_eviction_and_the_attention_tap_work_on_it(quick):
     assert quick.ask(question, max_new_tokens=4, kv_budget=64).usage.evicted_tokens > 0
     hopped = quick.ask(QUESTION, index=TwoHops(), retrieval=FORCED_HOP, max_new_tokens=5, grounding="off")
     assert [source.hop for source in hopped.sources] == [0, 0, 1]
+
+
+@pytest.fixture
+def as_written(monkeypatch):
+    """Searches for the question itself, however this small model would have read it."""
+
+    def understand(branch):
+        yield from ()
+        return Request.as_written(branch.job.conversation.text)
+
+    monkeypatch.setattr("porag_integrations.answering.respond.understand", understand)
 
 
 def test_an_adapter_has_its_effect(quick, tmp_path):
@@ -80,7 +92,7 @@ def test_it_refuses_half_precision():
         Porag(tiny.SMOL, device="cpu", quantization="w8a8", dtype="bfloat16")
 
 
-def test_a_follow_up_prefills_no_earlier_turn(quick):
+def test_a_follow_up_prefills_no_earlier_turn(quick, as_written):
     options = {"index": TwoHops(), "retrieval": "once", "grounding": "off", "max_new_tokens": 8}
     messages = []
     for question in (QUESTION, "Who founded it?", "And when?"):
@@ -89,7 +101,8 @@ def test_a_follow_up_prefills_no_earlier_turn(quick):
             if thread.name == "porag-read-ahead":
                 thread.join()
         if messages:
-            own = "\n\n".join([*(source.titled_text for source in answer.sources), f"Question: {question}"])
+            read = [f"{source.titled_text}\n(File: {source.source}, page 7)" for source in answer.sources]
+            own = "\n\n".join([*read, f"Question: {question}"])
             num_closing = 6  # The template's tokens after the question.
             assert answer.usage.prefilled_tokens <= len(quick.tokenize(own)) + num_closing
         messages += [{"role": "user", "content": question}, {"role": "assistant", "content": answer.text}]

@@ -40,8 +40,9 @@ def test_a_checkpoint_gives_transformers_tokens_before_and_after_a_hop(family, t
     generations, start = [], rag._backend.start
     monkeypatch.setattr(rag._backend, "start", lambda *a: generations.append(start(*a)) or generations[-1])
     answer = rag.ask(QUESTION, index=TwoHops(), retrieval=FORCED_HOP, max_new_tokens=6)
-    assert [source.id for source in answer.sources] == ["a", "b", "c"] and len(generations) == 2
-    for made in generations:
+    drafts = [made for made in generations if made.max_new_tokens == 6]  # The others are asides.
+    assert [source.id for source in answer.sources] == ["a", "b", "c"] and len(drafts) == 2
+    for made in drafts:
         given, new = made.tokens[: made.num_given], made.tokens[made.num_given :]
         assert new == tiny.reference(model, given, len(new))
 
