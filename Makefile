@@ -24,7 +24,7 @@ serve: $(VENV)/.serve
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# What only the default model can show. It downloads 5 GB, and takes about ten minutes on two cores.
+# What only the default model can show. It downloads 5 GB, and takes up to half an hour on two cores.
 test-model: $(VENV)/.dev
 	$(BIN)/python -m pytest tests/default_model/cases.py $(ARGS)
 

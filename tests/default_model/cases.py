@@ -119,7 +119,7 @@ def test_what_they_hold_is_answered(rag, question, pattern):
             "(30|thirty) days",
         ),
         ("What do I have to do if I ship a binary that contains MPL code?", "source"),
-        ("Why does the MPL forbid charging for support?", "not (forbid|prohibit)|may|allows|permits"),
+        ("Why does the MPL forbid charging for support?", r"not (\w+ )?(forbid|prohibit)"),
         (
             "Where does Ollama store models on Linux, and what does the FHS say that /usr/share is for?",
             r"(?s)\.ollama/models.*architecture.independent",
