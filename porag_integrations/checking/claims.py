@@ -9,7 +9,7 @@ from ..text.words import find_words, sentence_ranges, terms
 _BULLET = re.compile(r"(?:[-*+•>]|\d{1,2}[.)]|step \d+[:.])\s+", re.I)
 _LIST_NUMBER = re.compile(r"\d{1,2}\.(?= *(?:\n|\S))|.*: 1\. +\S")  # Of a list that runs on within a line.
 _HEADING = re.compile(r"#{1,6} .*|\*\*[^*]*\*\*:?|.*[:：]")
-_FENCE = re.compile(r"```\w*")
+_FENCE = re.compile(r"(?:```+|~~~+)\w*")
 _ASSENT = re.compile(r"(?:sure|certainly|of course|absolutely)( not)?(?=[,.!:;]|$)", re.I)
 _COURTESY = re.compile(
     r"(?:(?:sure|certainly|of course|ok(?:ay)?|hello|hi|hi there|sorry)(?=[,.!:;]|$)"

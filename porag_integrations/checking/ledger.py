@@ -1,5 +1,6 @@
 """The claims of a reply as it grows, and what `grounding="strict"` leaves of it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ from ..results import Claim, Passage
 from ..text.words import ends_sentence
 from .claims import find_statements
 from .judge import Judge
+
+_FENCE = re.compile(r"^[ \t]*(?:```+|~~~+)\w*(?=[^`\n]*$)", re.M)
 
 
 class Ledger:
@@ -41,12 +44,28 @@ def only_supported(text: str, claims: Sequence[Claim], is_whole: bool = True) ->
 
     For an unfinished text, the result is a prefix of what the finished one will give.
     """
-    kept, moved, position = "", [], 0
+    kept, moved, position, end_of_kept = "", [], 0, 0
     for claim in claims:
         if claim.is_supported:
+            kept += _fences_between(text[:end_of_kept], text[:position])
             kept = (kept + text[position : claim.end]).lstrip()
             moved.append(replace(claim, start=len(kept) - len(claim.text), end=len(kept)))
+            end_of_kept = claim.end
         position = claim.end
-    if is_whole and len(moved) == len(claims):
-        kept = (kept + text[position:]).lstrip()
-    return kept, moved
+    if is_whole:
+        has_lost_nothing = len(moved) == len(claims)
+        kept += text[position:] if has_lost_nothing else _fences_between(text[:end_of_kept], "")
+    return kept.lstrip(), moved
+
+
+def _fences_between(before: str, after: str) -> str:
+    """What leads out of the code block in which `before` ends, and into that in which `after` does.
+
+    A fence that was dropped with a claim would turn all later code into prose, and prose into code.
+    """
+    left, entered = _FENCE.findall(before), _FENCE.findall(after)
+    if left == entered:
+        return ""
+    closing = "\n" + re.sub(r"\w", "", left[-1]) if len(left) % 2 else ""
+    opening = "\n" + entered[-1] if len(entered) % 2 else ""
+    return closing + opening

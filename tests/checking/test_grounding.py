@@ -3,10 +3,12 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from porag_integrations import Claim, Index, PoragError
 from porag_integrations.atlas import Adaptive, Always, Draft, Unsupported
 from porag_integrations.checking import checker
+from porag_integrations.checking.claims import find_statements
 from porag_integrations.checking.ledger import only_supported
 from porag_integrations.errors import LoadError
 from porag_integrations.evaluation import evaluate, load_dataset
@@ -81,6 +83,40 @@ def test_what_strict_has_streamed_is_a_prefix_of_its_answer(verdicts):
         )
     final, moved = only_supported(f"{text} Bye.", claims)
     assert [final[claim.start : claim.end] for claim in moved] == [c.text for c in claims if c.is_supported]
+    for count, claim in enumerate(claims, 1):
+        assert final.startswith(only_supported(text[: claim.end], claims[:count], is_whole=False)[0])
+
+
+def languages_by_line(markdown):
+    """The language of the code block that each line is in, or None for prose."""
+    return {
+        line: token.info if token.type == "fence" else None
+        for token in MarkdownIt().parse(markdown)
+        for line in token.content.splitlines()
+    }
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["", "```", "```sh", "~~~toml"]), st.lists(st.booleans(), min_size=1)),
+        max_size=4,
+    )
+)
+def test_strict_leaves_code_as_code_and_prose_as_prose(blocks):
+    lines, holds = [], {}
+    for fence, verdicts in blocks:
+        own = {f"Run job {len(holds) + number}.": verdict for number, verdict in enumerate(verdicts)}
+        lines += [fence, *own, fence[:3]]
+        holds |= own
+    text = "\n".join(lines)
+    claims = [
+        Claim(s.text, s.start, s.end, "supported" if holds[s.text] else "unsupported", 0.5)
+        for s in find_statements(text)
+    ]
+    final, moved = only_supported(text, claims)
+    expected = {line: language for line, language in languages_by_line(text).items() if holds[line]}
+    assert languages_by_line(f"{final}\n\nThe end.") == expected | {"The end.": None}
+    assert [final[claim.start : claim.end] for claim in moved] == list(expected)
     for count, claim in enumerate(claims, 1):
         assert final.startswith(only_supported(text[: claim.end], claims[:count], is_whole=False)[0])
 
